@@ -1,0 +1,1 @@
+framering_add_test(formats_test SOURCES array_files_test.cpp LIBRARIES framering_formats)

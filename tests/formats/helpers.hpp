@@ -1,0 +1,112 @@
+// What the tests of files share: a scratch folder, arrays with telling values, and the table of reference files.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <fstream>
+#include <numeric>
+
+#include "tests/support/environment.hpp"
+#include "tools/formats/convert.hpp"
+#include "tools/formats/formats.hpp"
+
+namespace framering::test {
+
+class WithFolder : public testing::Test {
+ protected:
+  WithFolder() {
+    std::string name = std::filesystem::temp_directory_path() / "framering-files-XXXXXX";
+    folder = mkdtemp(name.data());
+  }
+  ~WithFolder() override { std::filesystem::remove_all(folder); }
+
+  [[nodiscard]] std::string path(const std::string& name) const { return folder / name; }
+
+  std::string put(const std::string& name, std::string_view content) {
+    std::ofstream(path(name), std::ios::binary) << content;
+    return path(name);
+  }
+
+  std::string put(const std::string& name, const Array& array) {
+    formats::write_array(path(name), array);
+    return path(name);
+  }
+
+  [[nodiscard]] std::vector<std::string> listing() const {
+    std::vector<std::string> names;
+    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+      names.push_back(entry.path().filename());
+    }
+    std::ranges::sort(names);
+    return names;
+  }
+
+  std::filesystem::path folder;
+};
+
+inline std::string content_of(const std::filesystem::path& path) {
+  return concat(std::ifstream(path, std::ios::binary).rdbuf());
+}
+
+inline std::vector<double> numbers(const Array& array) { return formats::as_doubles(array.frame.dtype, array.bytes); }
+
+/// Element i is i modulo 127, which every dtype holds.
+inline Array ramp(DType dtype, const Shape& shape) {
+  std::vector<std::uint8_t> values(static_cast<std::size_t>(shape.count()));
+  std::ranges::generate(values, [next = 0]() mutable { return next++ % 127; });
+  Array array(dtype, shape);
+  formats::cast_elements(uint8, std::as_bytes(std::span(values)), dtype, array.bytes);
+  return array;
+}
+
+/// A version 1 .npy file.
+inline std::string npy_file(const std::string& dictionary, std::string_view elements = "") {
+  return concat("\x93NUMPY\1", '\0', static_cast<char>(dictionary.size()), '\0', dictionary, elements);
+}
+
+/// The message of the `Error` that `action` throws.
+template <typename Action>
+std::string error_of(Action action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+/// Checks `read(file)` against each row of a table of reference files whose name starts with `prefix`.
+template <typename Read>
+void expect_rows(const std::filesystem::path& table, const std::string& prefix, Read read) {
+  std::ifstream rows(table);
+  std::string file;
+  std::getline(rows, file);
+  std::string shape;
+  std::string dtype;
+  std::string axes;
+  std::array<double, 4> expected{};
+  int checked = 0;
+  while (rows >> file >> shape >> dtype >> expected[0] >> expected[1] >> expected[2] >> expected[3] >> axes) {
+    if (!file.starts_with(prefix)) {
+      continue;
+    }
+    SCOPED_TRACE(file);
+    const Array array = read(table.parent_path() / file);
+    std::string description = concat(array.frame);
+    std::erase(description, ' ');
+    EXPECT_EQ(description, concat(dtype, '[', shape, ']'));
+    const std::vector<double> values = numbers(array);
+    std::array<long double, 4> found{std::ranges::min(values), std::ranges::max(values), 0, 0};
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      found[2] += values[i];
+      found[3] += values[i] * static_cast<double>(1 + i % 251);
+    }
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      EXPECT_NEAR(found[i], expected[i], is_integer(array.frame.dtype) ? 0 : 1e-12 * std::abs(expected[i])) << i;
+    }
+    ++checked;
+  }
+  EXPECT_GT(checked, 0);
+}
+
+}  // namespace framering::test

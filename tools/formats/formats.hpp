@@ -1,0 +1,89 @@
+// Users' files. An input is recognised by its content, and an output's format is chosen by its extension.
+// Every function throws `Error`, with a message that names the file.
+#pragma once
+
+#include <filesystem>
+#include <framering/array.hpp>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace framering::formats {
+
+/// The most that is held in memory at once: a picture, a volume, a variable or one job of a series.
+inline constexpr std::size_t max_array_bytes = std::size_t{16} << 30U;
+/// The most that a streamed series may hold.
+inline constexpr std::size_t max_series_bytes = std::size_t{16} << 40U;
+
+/// What a file says besides its elements and their geometry.
+struct Details {
+  enum class Unit { unknown, metre, millimetre, micrometre };
+
+  /// Whether the last axis holds colour channels. Absent where only the shape can tell.
+  std::optional<bool> colour{};
+  std::optional<Array> palette{};                 ///< uint8 [n, 3], which the elements index.
+  std::optional<std::array<double, 2>> window{};  ///< Centre and width.
+  std::string window_shape{};                     ///< linear, exact or sigmoid, where there is a window.
+  bool inverted = false;                          ///< The lowest value is shown white.
+  Unit unit = Unit::unknown;                      ///< Of the geometry.
+  int space = 1;                                  ///< NIfTI's code for the geometry's world; 1 is the scanner's.
+  double time_step_s = 0;                         ///< Between the volumes of a series; 0 if unknown.
+};
+
+/// An open input, whose elements are read on demand.
+class Source {
+ public:
+  virtual ~Source() = default;
+  /// Fills `into` with whole elements, in C order and this machine's byte order, from element `first` on.
+  virtual void read(std::int64_t first, std::span<std::byte> into) = 0;
+
+  std::string name;  ///< For messages.
+  Frame frame;
+  Details details;
+};
+
+/// What an output file will hold.
+struct Layout {
+  Frame frame;            ///< The whole.
+  bool sequence = false;  ///< Its leading axis counts jobs.
+  Details details{};
+  std::vector<std::string> columns{};  ///< A table's header.
+};
+
+/// An output being written. Unless it is committed, it leaves nothing behind and replaces nothing.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  /// Takes the whole array, or the next job of a sequence.
+  virtual void append(std::span<const std::byte> elements) = 0;
+  /// Ends the writing: whatever can fail for want of space fails by now.
+  virtual void finish() = 0;
+  /// Gives the finished file its name.
+  virtual void commit() = 0;
+
+  /// What the user should know of how the values were stored; usually empty.
+  std::string remark;
+};
+
+/// Reads a .npy, PNG or NIfTI file whole. This and `write_array` need none of the larger libraries.
+Array read_array(const std::filesystem::path& path);
+/// Writes a .npy, .png, .nii, .nii.gz or .tsv file. PNG holds uint8 and uint16 exactly, as [h, w] or [h, w, 1 to 4];
+/// other types are stretched from their least to their greatest finite value.
+void write_array(const std::filesystem::path& path, const Array& array);
+
+/// Opens a file of any format, or a folder of DICOM slices. `FILE:N` picks index N of the leading axis, and
+/// `FILE:NAME` a MATLAB variable.
+std::unique_ptr<Source> open_input(const std::string& argument);
+/// Throws unless `create_output` knows the extension and the folder can be written.
+void check_output(const std::filesystem::path& path);
+std::unique_ptr<Sink> create_output(const std::filesystem::path& path, const Layout& layout);
+
+Array read_all(Source& source);
+/// A source over an array in memory.
+std::unique_ptr<Source> hold(std::string name, Array array, Details details = {});
+/// One index of the leading axis; a negative one counts from the end.
+std::unique_ptr<Source> pick(std::unique_ptr<Source> source, std::int64_t index);
+/// The axes permuted, as `numpy.transpose` does.
+std::unique_ptr<Source> transpose(std::unique_ptr<Source> source, const std::vector<int>& axes);
+
+}  // namespace framering::formats

@@ -1,0 +1,206 @@
+// Sources made from arrays and from other sources.
+#include <numeric>
+
+#include "tools/formats/format.hpp"
+
+namespace framering::formats {
+namespace {
+
+class HeldSource : public Source {
+ public:
+  explicit HeldSource(Array array) : bytes_(std::move(array.bytes)) { frame = array.frame; }
+
+  void read(std::int64_t first, std::span<std::byte> into) override {
+    std::memcpy(into.data(), bytes_.data() + static_cast<std::size_t>(first) * size_of(frame.dtype), into.size());
+  }
+
+ private:
+  std::vector<std::byte> bytes_;
+};
+
+int spatial_rank(const Source& source) {
+  return source.frame.shape.rank() - (source.details.colour.value_or(false) ? 1 : 0);
+}
+
+class PickedSource : public Source {
+ public:
+  PickedSource(std::unique_ptr<Source> inner, std::int64_t index) : Source(*inner), inner_(std::move(inner)) {
+    const int axis = spatial_rank(*this) - 1;
+    if (frame.geometry && axis >= 0 && axis < 3) {
+      for (int row = 0; row < 3; ++row) {
+        frame.geometry->matrix.at(4 * row + 3) += frame.geometry->matrix.at(4 * row + axis) * index;
+      }
+    }
+    frame.shape = frame.shape.without_first();
+    offset_ = index * frame.shape.count();
+  }
+
+  void read(std::int64_t first, std::span<std::byte> into) override { inner_->read(offset_ + first, into); }
+
+ private:
+  std::unique_ptr<Source> inner_;
+  std::int64_t offset_ = 0;
+};
+
+/// Keeps a window of the new leading axis in memory, so that a long series streams even if that axis is the file's
+/// fastest. The price is one pass over the file for each window.
+class TransposedSource : public Source {
+ public:
+  TransposedSource(std::unique_ptr<Source> inner, const std::vector<int>& axes)
+      : Source(*inner), inner_(std::move(inner)), axes_(axes), element_(size_of(frame.dtype)) {
+    const int rank = frame.shape.rank();
+    for (int axis = 0; axis < rank; ++axis) {
+      frame.shape[axis] = inner_->frame.shape[axes_[axis]];
+    }
+    if (details.colour.value_or(false) && axes_.back() != rank - 1) {
+      details.colour = false;
+      frame.geometry.reset();
+    }
+    permute_geometry();
+    slice_ = frame.shape.without_first().count();
+  }
+
+  void read(std::int64_t first, std::span<std::byte> into) override {
+    while (!into.empty()) {
+      if (first < window_first_ || first >= window_end_) {
+        load(first / slice_);
+      }
+      const std::size_t bytes = std::min(into.size(), static_cast<std::size_t>(window_end_ - first) * element_);
+      std::memcpy(into.data(), &window_.bytes[static_cast<std::size_t>(first - window_first_) * element_], bytes);
+      into = into.subspan(bytes);
+      first += static_cast<std::int64_t>(bytes / element_);
+    }
+  }
+
+ private:
+  static constexpr std::size_t window_bytes = 32U << 20U;
+  /// Reading past a gap this small is cheaper than seeking.
+  static constexpr std::size_t small_gap_bytes = 4096;
+  static constexpr std::size_t block_bytes = 1U << 20U;
+
+  void permute_geometry() {
+    if (!frame.geometry) {
+      return;
+    }
+    const int last = spatial_rank(*this) - 1;
+    const Geometry old = *frame.geometry;
+    Geometry turned = old;
+    for (int column = 0; column <= std::min(last, 2); ++column) {
+      const int from = last - axes_[last - column];
+      if (from > 2) {
+        frame.geometry.reset();
+        return;
+      }
+      for (int row = 0; row < 3; ++row) {
+        turned.matrix.at(4 * row + column) = old.matrix.at(4 * row + from);
+      }
+    }
+    frame.geometry = turned;
+  }
+
+  /// The elements whose index on the file's axis `axes_[0]` is among `count` from `index`, in the file's order.
+  Array gather(std::int64_t index, std::int64_t count) {
+    const Shape& whole = inner_->frame.shape;
+    Frame part{frame.dtype, whole};
+    part.shape[axes_[0]] = count;
+    Array gathered = allocate(name, part);
+    const std::int64_t rows = Shape(whole.begin(), whole.begin() + axes_[0]).count();
+    const std::int64_t step = Shape(whole.begin() + axes_[0] + 1, whole.end()).count();
+    const std::int64_t row = step * whole[axes_[0]];
+    const std::size_t row_bytes = static_cast<std::size_t>(row) * element_;
+    const std::size_t run_bytes = static_cast<std::size_t>(step * count) * element_;
+    const auto together = static_cast<std::int64_t>(
+        row_bytes - run_bytes <= small_gap_bytes ? std::max<std::size_t>(1, block_bytes / row_bytes) : 1);
+    std::vector<std::byte> block;
+    std::byte* to = gathered.bytes.data();
+    for (std::int64_t first = 0; first < rows; first += together) {
+      block.resize(static_cast<std::size_t>(std::min(together, rows - first) - 1) * row_bytes + run_bytes);
+      inner_->read(first * row + index * step, block);
+      for (std::size_t at = 0; at < block.size(); at += row_bytes, to += run_bytes) {
+        std::memcpy(to, &block[at], run_bytes);
+      }
+    }
+    return gathered;
+  }
+
+  void load(std::int64_t index) {
+    const auto fitting = static_cast<std::int64_t>(window_bytes / (static_cast<std::size_t>(slice_) * element_));
+    const std::int64_t count = std::clamp<std::int64_t>(fitting, 1, frame.shape[0] - index);
+    window_ = {};
+    const Array gathered = gather(index, count);
+    window_ = allocate(name, {frame.dtype, frame.shape.without_first().with_first(count)});
+    std::array<std::size_t, Shape::max_rank> strides{};
+    for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
+      const Shape& stored = gathered.frame.shape;
+      strides[axis] =
+          static_cast<std::size_t>(Shape(stored.begin() + axes_[axis] + 1, stored.end()).count()) * element_;
+    }
+    copy_axis(0, strides, gathered.bytes.data(), window_.bytes.data());
+    window_first_ = index * slice_;
+    window_end_ = (index + count) * slice_;
+  }
+
+  std::byte* copy_axis(int axis, const std::array<std::size_t, Shape::max_rank>& strides, const std::byte* from,
+                       std::byte* to) const {
+    const bool is_last = axis + 1 == frame.shape.rank();
+    for (std::int64_t i = 0; i < window_.frame.shape[axis]; ++i, from += strides[axis]) {
+      to = is_last ? std::copy_n(from, element_, to) : copy_axis(axis + 1, strides, from, to);
+    }
+    return to;
+  }
+
+  std::unique_ptr<Source> inner_;
+  std::vector<int> axes_;
+  std::size_t element_;
+  std::int64_t slice_ = 0;
+  Array window_;
+  std::int64_t window_first_ = 0;
+  std::int64_t window_end_ = 0;
+};
+
+}  // namespace
+
+Array read_all(Source& source) {
+  Array array = allocate(source.name, source.frame);
+  source.read(0, array.bytes);
+  return array;
+}
+
+std::unique_ptr<Source> hold(std::string name, Array array, Details details) {
+  auto source = std::make_unique<HeldSource>(std::move(array));
+  source->name = std::move(name);
+  source->details = std::move(details);
+  return source;
+}
+
+std::unique_ptr<Source> pick(std::unique_ptr<Source> source, std::int64_t index) {
+  const Shape& shape = source->frame.shape;
+  if (shape.rank() == 0) {
+    throw bad_file(source->name, "it holds one number, so it has no index ", index);
+  }
+  if (index < -shape[0] || index >= shape[0]) {
+    throw bad_file(source->name, "it has no index ", index, "; its shape is ", shape, ", so use 0 to ", shape[0] - 1);
+  }
+  const std::int64_t from_start = index < 0 ? index + shape[0] : index;
+  return std::make_unique<PickedSource>(std::move(source), from_start);
+}
+
+std::unique_ptr<Source> transpose(std::unique_ptr<Source> source, const std::vector<int>& axes) {
+  const int rank = source->frame.shape.rank();
+  std::vector<int> in_order(static_cast<std::size_t>(rank));
+  std::iota(in_order.begin(), in_order.end(), 0);
+  std::vector<int> counted = axes;
+  for (int& axis : counted) {
+    axis += axis < 0 ? rank : 0;
+  }
+  if (!std::ranges::is_permutation(counted, in_order)) {
+    throw bad_file(source->name, "its shape is ", source->frame.shape, ", so the axes must name each of 0 to ",
+                   rank - 1, " once, not ", list_of(axes, ", "));
+  }
+  if (counted == in_order) {
+    return source;
+  }
+  return std::make_unique<TransposedSource>(std::move(source), counted);
+}
+
+}  // namespace framering::formats
