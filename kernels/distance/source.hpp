@@ -1,0 +1,98 @@
+// The input, and how its values divide the voxels into classes.
+#pragma once
+
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include "kernels/stage/runner.hpp"
+
+namespace framering::distance {
+
+inline constexpr float infinity = std::numeric_limits<float>::infinity();
+/// -1 as an int32.
+inline constexpr std::uint32_t no_voxel = 0xffffffffU;
+
+template <typename To, typename From>
+FRAMERING_HD To bits_as(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+/// The positions of the lowest and highest set bit of a word that is not zero.
+FRAMERING_HD int lowest_bit(unsigned word) {
+#ifdef __CUDA_ARCH__
+  return __ffs(static_cast<int>(word)) - 1;
+#else
+  return __builtin_ctz(word);
+#endif
+}
+FRAMERING_HD int highest_bit(unsigned word) {
+#ifdef __CUDA_ARCH__
+  return 31 - __clz(static_cast<int>(word));
+#else
+  return 31 - __builtin_clz(word);
+#endif
+}
+
+/// Equal for voxels of one label, and 0 for the background.
+template <typename T>
+FRAMERING_HD auto label_of(T value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+    return value == 0 ? Bits{0} : bits_as<Bits>(value);
+  } else {
+    return static_cast<std::make_unsigned_t<T>>(value);
+  }
+}
+
+struct Source {
+  Buffer buffer;
+  DType dtype = uint8;
+  bool labels = false;
+  /// Inside is side * value > bound: side is -1 for `invert`, and bound is side * threshold.
+  float side = 1;
+  double bound = 0;
+  /// The greatest float that is not above `bound`, so that comparing a float with either gives the same answer.
+  float float_bound = 0;
+
+  template <typename T>
+  [[nodiscard]] FRAMERING_HD bool passes_threshold(T value) const {
+    if constexpr (sizeof(T) <= 2 || std::is_same_v<T, float>) {
+      return side * static_cast<float>(value) > float_bound;
+    } else {
+      return side * static_cast<double>(value) > bound;
+    }
+  }
+
+  /// Calls `function` with a job's values, as a pointer to their own type.
+  template <typename Function>
+  FRAMERING_HD auto visit(int job, const Function& function) const {
+    switch (dtype) {
+      case uint8:
+        return function(buffer.job<const std::uint8_t>(job));
+      case int8:
+        return function(buffer.job<const std::int8_t>(job));
+      case uint16:
+        return function(buffer.job<const std::uint16_t>(job));
+      case int16:
+        return function(buffer.job<const std::int16_t>(job));
+      case uint32:
+        return function(buffer.job<const std::uint32_t>(job));
+      case int32:
+        return function(buffer.job<const std::int32_t>(job));
+      case uint64:
+        return function(buffer.job<const std::uint64_t>(job));
+      case int64:
+        return function(buffer.job<const std::int64_t>(job));
+      case float64:
+        return function(buffer.job<const double>(job));
+      default:
+        return function(buffer.job<const float>(job));
+    }
+  }
+};
+
+}  // namespace framering::distance
