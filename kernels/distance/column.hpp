@@ -11,12 +11,6 @@
 
 #include "kernels/distance/passes.hpp"
 
-#ifdef __CUDA_ARCH__
-#define FRAMERING_ACROSS_SEGMENT _Pragma("unroll")
-#else
-#define FRAMERING_ACROSS_SEGMENT _Pragma("omp simd")
-#endif
-
 namespace framering::distance {
 
 /// One vector register of the CPU, and as many minima as a GPU thread holds at good occupancy.
@@ -29,21 +23,11 @@ struct alignas(16) Quad {
   float at[quad_length];
 };
 
-/// The lesser of two numbers that are neither negative nor NaN. Those order as their bits do, and newer cards take
-/// the least of three integers in one instruction.
-FRAMERING_HD float lesser(float a, float b) {
-#ifdef __CUDA_ARCH__
-  return __int_as_float(min(__float_as_int(a), __float_as_int(b)));
-#else
-  return a < b ? a : b;
-#endif
-}
-
 /// Where a column's voxels are read and written: the volume itself, or a copy of part of it.
 struct ColumnPorts {
   float* field = nullptr;
   std::uint32_t* nearest = nullptr;
-  std::int64_t stride = 0;
+  int stride = 0;
 };
 
 /// One column of a tile. A tile is working memory for `lanes` columns, interleaved.
@@ -71,12 +55,12 @@ class Column {
   FRAMERING_HD void load(int segment) const {
     const int start = segment * segment_length;
     const int count = least(pass_.length - start, segment_length);
-    const float* field = ports_.field + start * ports_.stride;
+    const float* field = ports_.field + std::int64_t{start} * ports_.stride;
     float values[segment_length];
-    FRAMERING_ACROSS_SEGMENT
-    for (int k = 0; k < segment_length; ++k) {
-      values[k] = k < count ? field[k * ports_.stride] : infinity;
+    for (float& value : values) {
+      value = infinity;
     }
+    for_each_voxel(field, count, [&](int k, const float& voxel) { values[k] = voxel; });
     const unsigned inside_before = start > 0 ? sign_bit(field[-ports_.stride]) : 0;
     unsigned inside = 0;
     for (int k = segment_length - 1; k >= 0; --k) {
@@ -97,6 +81,7 @@ class Column {
   FRAMERING_HD void carry_edges(bool forwards) const {
     const bool ends_inside = (note(Note::inside, segments_ - 1) >> (pass_.length - 1) % segment_length & 1) != 0;
     int edge = !forwards && pass_.wrapped && ends_inside ? pass_.length : no_edge;
+    FRAMERING_ROLLED
     for (int step = 0; step < segments_; ++step) {
       const int segment = forwards ? step : segments_ - 1 - step;
       const unsigned edges = note(Note::edges, segment);
@@ -181,6 +166,7 @@ class Column {
     return pass_.source.visit(job_, [&](const auto* values) {
       unsigned edges = 0;
       auto before = label_of(start > 0 ? values[flat_index(start - 1)] : std::decay_t<decltype(*values)>{});
+      FRAMERING_ROLLED
       for (int k = 0; k < count; ++k) {
         const auto label = label_of(values[flat_index(start + k)]);
         edges |= static_cast<unsigned>(label != before) << k;
@@ -218,7 +204,7 @@ class Column {
         if constexpr (Tracks) {
           offsets[k] = fabsf(offset) < fabsf(offsets[k]) ? offset : offsets[k];
         } else {
-          offsets[k] = fabsf(offset) < offsets[k] ? fabsf(offset) : offsets[k];
+          offsets[k] = lesser_size(offsets[k], offset);
         }
       }
     };
@@ -275,12 +261,13 @@ class Column {
     const int start = segment * segment_length;
     const int count = pass_.length - start;
     const int inside = note(Note::inside, segment);
+    const Finish finish = pass_.finish;
     float values[segment_length];
     if (pass_.last) {
       FRAMERING_ACROSS_SEGMENT
       for (int k = 0; k < segment_length; ++k) {
-        best.cost[k] = sqrtf(best.cost[k]) * pass_.scale;
-        values[k] = pass_.finish.distance(best.cost[k], (inside >> k & 1) != 0);
+        best.cost[k] = root(best.cost[k]) * pass_.scale;
+        values[k] = finish.distance(best.cost[k], (inside >> k & 1) != 0);
       }
     } else {
       FRAMERING_ACROSS_SEGMENT
@@ -289,7 +276,7 @@ class Column {
       }
     }
     if (pass_.writes_field) {
-      write(ports_.field + start * ports_.stride, values, count);
+      write(ports_.field + std::int64_t{start} * ports_.stride, values, count);
     }
     if constexpr (Tracks) {
       std::uint32_t voxels[segment_length];
@@ -297,20 +284,31 @@ class Column {
       for (int k = 0; k < segment_length; ++k) {
         const std::uint32_t found = voxel_found_at(best.position[k]);
         const auto self = static_cast<std::uint32_t>(flat_index(start + k));
-        voxels[k] = pass_.last ? pass_.finish.nearest(best.cost[k], (inside >> k & 1) != 0, found, self) : found;
+        voxels[k] = pass_.last ? finish.nearest(best.cost[k], (inside >> k & 1) != 0, found, self) : found;
       }
-      write(ports_.nearest + start * ports_.stride, voxels, count);
+      write(ports_.nearest + std::int64_t{start} * ports_.stride, voxels, count);
+    }
+  }
+
+  /// Calls `use(k, voxel)` for a segment's voxels, of which the column still has `count`. A whole one needs no tests.
+  template <typename T, typename Use>
+  FRAMERING_HD void for_each_voxel(T* first, int count, const Use& use) const {
+    if (count >= segment_length) {
+      for (int k = 0; k < segment_length; ++k, first += ports_.stride) {
+        use(k, *first);
+      }
+      return;
+    }
+    for (int k = 0; k < segment_length; ++k) {
+      if (k < count) {
+        use(k, first[k * ports_.stride]);
+      }
     }
   }
 
   template <typename T>
   FRAMERING_HD void write(T* to, const T (&values)[segment_length], int count) const {
-    FRAMERING_ACROSS_SEGMENT
-    for (int k = 0; k < segment_length; ++k) {
-      if (k < count) {
-        to[k * ports_.stride] = values[k];
-      }
-    }
+    for_each_voxel(to, count, [&](int k, T& voxel) { voxel = values[k]; });
   }
 
   const ColumnPass& pass_;

@@ -114,7 +114,7 @@ __global__ void __launch_bounds__(row_warps* warp_size) measure_rows(const __gri
 
 /// threadIdx.x is the column within the tile. Tiles that are too long for shared memory lie in `spilled`.
 template <bool Tracks, bool Spills>
-__global__ void __launch_bounds__(most_tile_threads, 2)
+__global__ void __launch_bounds__(most_tile_threads, Tracks ? 1 : 2)
     measure_columns(const __grid_constant__ ColumnPass pass, Buffer spilled) {
   const int job = blockIdx.y;
   const int lanes = blockDim.x;
@@ -168,7 +168,7 @@ Tiling choose_tiling(const Problem& problem, std::size_t axis, Setup& setup) {
 
   Tiling tiling;
   lanes = std::min(lanes, 256);
-  tiling.block = dim3(lanes, std::min(segments, tune("D_THREADS", most_tile_threads) / lanes));
+  tiling.block = dim3(lanes, std::min(segments, tune("D_THREADS", 256) / lanes));
   if (bytes <= device.shared_bytes_per_block) {
     tiling.kernel = tracks ? measure_columns<true, false> : measure_columns<false, false>;
     tiling.shared_bytes = bytes;

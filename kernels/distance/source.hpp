@@ -1,41 +1,12 @@
 // The input, and how its values divide the voxels into classes.
 #pragma once
 
-#include <cstring>
-#include <limits>
 #include <type_traits>
 
+#include "kernels/distance/arithmetic.hpp"
 #include "kernels/stage/runner.hpp"
 
 namespace framering::distance {
-
-inline constexpr float infinity = std::numeric_limits<float>::infinity();
-/// -1 as an int32.
-inline constexpr std::uint32_t no_voxel = 0xffffffffU;
-
-template <typename To, typename From>
-FRAMERING_HD To bits_as(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof(To));
-  return to;
-}
-
-/// The positions of the lowest and highest set bit of a word that is not zero.
-FRAMERING_HD int lowest_bit(unsigned word) {
-#ifdef __CUDA_ARCH__
-  return __ffs(static_cast<int>(word)) - 1;
-#else
-  return __builtin_ctz(word);
-#endif
-}
-FRAMERING_HD int highest_bit(unsigned word) {
-#ifdef __CUDA_ARCH__
-  return 31 - __clz(static_cast<int>(word));
-#else
-  return 31 - __builtin_clz(word);
-#endif
-}
 
 /// Equal for voxels of one label, and 0 for the background.
 template <typename T>

@@ -1,0 +1,82 @@
+// Small operations that each backend spells in its own way.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#include "kernels/device/portable.hpp"
+
+// Before a loop: its turns are independent, so it becomes registers or one vector; or it must stay a loop.
+#ifdef __CUDA_ARCH__
+#define FRAMERING_ACROSS_SEGMENT _Pragma("unroll")
+#define FRAMERING_ROLLED _Pragma("unroll 1")
+#else
+#define FRAMERING_ACROSS_SEGMENT _Pragma("omp simd")
+#define FRAMERING_ROLLED
+#endif
+
+namespace framering::distance {
+
+inline constexpr float infinity = std::numeric_limits<float>::infinity();
+/// -1 as an int32.
+inline constexpr std::uint32_t no_voxel = 0xffffffffU;
+
+template <typename To, typename From>
+FRAMERING_HD To bits_as(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+/// The positions of the lowest and highest set bit of a word that is not zero.
+FRAMERING_HD int lowest_bit(unsigned word) {
+#ifdef __CUDA_ARCH__
+  return __ffs(static_cast<int>(word)) - 1;
+#else
+  return __builtin_ctz(word);
+#endif
+}
+FRAMERING_HD int highest_bit(unsigned word) {
+#ifdef __CUDA_ARCH__
+  return 31 - __clz(static_cast<int>(word));
+#else
+  return 31 - __builtin_clz(word);
+#endif
+}
+
+/// The lesser of two numbers that are neither negative nor NaN. Those order as their bits do, and newer cards take
+/// the least of three integers in one instruction.
+FRAMERING_HD float lesser(float a, float b) {
+#ifdef __CUDA_ARCH__
+  return __int_as_float(min(__float_as_int(a), __float_as_int(b)));
+#else
+  return a < b ? a : b;
+#endif
+}
+
+/// The lesser of `size` and the magnitude of `number`.
+FRAMERING_HD float lesser_size(float size, float number) {
+#ifdef __CUDA_ARCH__
+  return fminf(size, fabsf(number));
+#else
+  return lesser(size, fabsf(number));
+#endif
+}
+
+/// The square root of a positive normal number, or of infinity.
+FRAMERING_HD float root(float squared) {
+#ifdef __CUDA_ARCH__
+  // One Newton step, without sqrtf's branch for other numbers. Infinity gives NaN, which fminf drops.
+  float inverse;
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(squared));
+  const float rough = squared * inverse;
+  return fminf(fmaf(fmaf(-rough, rough, squared), 0.5F * inverse, rough), infinity);
+#else
+  return sqrtf(squared);
+#endif
+}
+
+}  // namespace framering::distance
