@@ -22,7 +22,7 @@ inline constexpr bool looks_up = mix == Mix::table && !std::is_same_v<T, Texel>;
 
 /// A block that caches the table is alone on its multiprocessor.
 inline constexpr int box_threads = 128;
-inline constexpr int caching_box_threads = 768;
+inline constexpr int caching_box_threads = 512;
 
 struct BoxLayout {
   int run = 0;  ///< Boxes for each warp.

@@ -61,7 +61,8 @@ class ViewPlan final : public Plan {
                      std::max(1.0, std::round(scene_.source.height * shrink))};
     traits.streamed_outputs = 1;
     traits.working_bytes = scene_.lut != nullptr ? scene_.lut->frame.shape[0] * sizeof(std::uint32_t) : 0;
-    (scene_.image != nullptr ? traits.working_bytes : traits.working_bytes_per_job) += Renderer::bytes_per_image(scene_);
+    (scene_.image != nullptr ? traits.working_bytes : traits.working_bytes_per_job) +=
+        Renderer::bytes_per_image(scene_);
   }
 
   Status update(const Update& update) override {

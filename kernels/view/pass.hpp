@@ -163,7 +163,8 @@ struct Overlap {
   float length;
   float per_length;
 
-  FRAMERING_HD Overlap(float from, float size, float inverse_size) : start(from), length(size), per_length(inverse_size) {}
+  FRAMERING_HD Overlap(float from, float size, float inverse_size)
+      : start(from), length(size), per_length(inverse_size) {}
 
   /// The cells `first()` to `last()`; `start` is not negative.
   [[nodiscard]] FRAMERING_HD int first() const { return static_cast<int>(start); }

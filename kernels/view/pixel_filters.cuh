@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(pixel_threads) point_filter(const Pass pass) {
 
 /// The area filter at an angle. Each lane walks its own footprint, so the rate of cache lines limits it.
 template <Mix mix>
-__global__ void __launch_bounds__(pixel_threads) turned_filter(const Pass pass) {
+__global__ void __launch_bounds__(pixel_threads, 3) turned_filter(const Pass pass) {
   // A warp is 8 x 4 pixels, which share more cache lines than a row of 32.
   const int i = blockIdx.x * cuda::warp_size + threadIdx.y % 4 * 8 + threadIdx.x % 8;
   const int j = blockIdx.y * pixel_block_rows + threadIdx.y / 4 * 4 + threadIdx.x / 8;

@@ -9,9 +9,9 @@
 namespace framering::view {
 
 inline constexpr double least_zoom = 1e-6;
-/// A footprint spans up to this many elements of the level it reads, so 4 or more on any level but the image. With 2,
-/// dense thin lines and tables of unrelated colours would fall below 40 dB.
-inline constexpr double widest_footprint = 16;
+/// A footprint spans up to this many elements of the level it reads, so 6 or more on any level but the image. With 4,
+/// a dense grid of thin lines would fall below 40 dB.
+inline constexpr double widest_footprint = 24;
 /// The level that `least_zoom` reads.
 inline constexpr int top_level = 8;
 

@@ -92,7 +92,7 @@ Renderer::Renderer(const Scene& scene, Setup& setup)
     : scene_(scene), table_stale_(scene.lut != nullptr), range_stale_(whole_image()) {
   const std::size_t images = scene.image != nullptr ? 1 : setup.max_jobs;
   if (scene.lut != nullptr) {
-    table_ = setup.allocate<std::uint32_t>(scene.lut->frame.shape[0]);
+    table_ = setup.allocate<std::uint32_t>(round_up(scene.lut->frame.shape[0], 4));  // Whole 16-byte vectors.
   } else {
     ranges_ = setup.allocate<Range>(images * scene.source.height);
     ramps_ = setup.allocate<Ramp>(images);

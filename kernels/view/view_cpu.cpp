@@ -37,7 +37,8 @@ struct alignas(64) RunSums {
 
 /// Adds values with `weights[n]`, or if there are none with `weight`.
 template <Mix mix, typename T>
-void add_run_as(RunSums& sums, const Shading shading, const T* elements, const float* weights, float weight, int count) {
+void add_run_as(RunSums& sums, const Shading shading, const T* elements, const float* weights, float weight,
+                int count) {
   const auto loop = [&](const auto& weight_of) {
 #pragma GCC ivdep
     for (int n = 0; n < count; ++n) {

@@ -77,8 +77,8 @@ __global__ void join_bands(const RangeScan scan) {
 
 /// None if the tile's taps lie too far apart to be worth staging.
 std::optional<Patch> patch_for(const Mapping& mapping) {
-  // Exceeds what the fixed-point steps gain or lose across a tile.
-  constexpr double slack = 1e-5;
+  // Exceeds what the fixed-point steps gain or lose across a tile; a power of two keeps round positions exact.
+  constexpr double slack = 0x1p-16;
   const auto reach = [](double per_i, double per_j) {
     const double across = per_i * (tile_width - 1);
     const double down = per_j * (tile_height - 1);
@@ -91,8 +91,15 @@ std::optional<Patch> patch_for(const Mapping& mapping) {
     return std::nullopt;
   }
   const auto fixed = [](double step) { return static_cast<std::uint32_t>(std::llround(std::ldexp(step, patch_bits))); };
-  return Patch{static_cast<int>(width), static_cast<int>(height), static_cast<std::uint32_t>(std::ceil(0x1p32 / width)),
-               left, top, fixed(mapping.xi), fixed(mapping.yi), fixed(mapping.xj), fixed(mapping.yj)};
+  return Patch{static_cast<int>(width),
+               static_cast<int>(height),
+               static_cast<std::uint32_t>(std::ceil(0x1p32 / width)),
+               left,
+               top,
+               fixed(mapping.xi),
+               fixed(mapping.yi),
+               fixed(mapping.xj),
+               fixed(mapping.yj)};
 }
 
 constexpr std::size_t column_bytes(int threads) { return threads * columns_per_lane * sizeof(Texel); }
@@ -164,7 +171,8 @@ class ViewCuda final : public Renderer {
     const int entries = std::min(round_up(pass.shading.table_last + 1, 4), static_cast<int>(room));
     const double look_ups = static_cast<double>(runs) * warp_columns * (pass.box_height + 1) / device_.processors;
     // Filling the cache pays if most look-ups find it, and each entry is used more than once.
-    if (mix == Mix::table && on_image && 2 * entries > pass.shading.table_last && look_ups > entries && knob("VIEW_CACHE", 1)) {
+    if (mix == Mix::table && on_image && 2 * entries > pass.shading.table_last && look_ups > entries &&
+        knob("VIEW_CACHE", 1)) {
       layout.cached_entries = entries;
       threads = caching_threads;
       blocks = device_.processors * static_cast<std::int64_t>(std::ceil(look_ups / look_ups_per_block));

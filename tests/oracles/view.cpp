@@ -146,8 +146,9 @@ void footprint_taps(double x, double y, double side, double cos, double sin, con
     for (auto column = static_cast<std::int64_t>(std::floor(x - reach)); column < x + reach; ++column) {
       const double left = column - x;
       const double top = row - y;
-      const double area = sin == 0 ? overlap(left) * overlap(top)
-                                   : square.cut(0, left, 1).cut(0, left + 1, -1).cut(1, top, 1).cut(1, top + 1, -1).area();
+      const double area = sin == 0
+                              ? overlap(left) * overlap(top)
+                              : square.cut(0, left, 1).cut(0, left + 1, -1).cut(1, top, 1).cut(1, top + 1, -1).area();
       tap(column, row, area / (side * side));
     }
   }
