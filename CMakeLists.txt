@@ -16,6 +16,7 @@ include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 
 add_subdirectory(ipc)
+include(cmake/Install.cmake OPTIONAL)
 if(FRAMERING_CLIENT_ONLY)
   return()
 endif()

@@ -205,7 +205,7 @@ bool Pipeline::contains(std::size_t resource, const Region& region) const {
 
 void Pipeline::write_resource(std::size_t index, const Region& region, const std::byte* rows, Stream stream) {
   Resource& resource = resources_[index];
-  const std::size_t cell = cell_bytes(resource.frame);
+  const std::size_t cell = resource.frame.cell_bytes();
   const std::size_t pitch = cell * static_cast<std::size_t>(whole_region(resource.frame.shape).columns);
   const std::size_t offset =
       static_cast<std::size_t>(region.row) * pitch + static_cast<std::size_t>(region.column) * cell;

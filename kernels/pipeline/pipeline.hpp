@@ -143,14 +143,6 @@ class Pipeline {
 };
 
 /// The region that covers all of a resource.
-inline Region whole_region(const Shape& shape) {
-  return {0, 0, shape.rank() > 0 ? shape[0] : 1, shape.rank() > 1 ? shape[1] : 1};
-}
-
-/// The bytes at one row and column of a resource.
-inline std::size_t cell_bytes(const Frame& frame) {
-  const Region whole = whole_region(frame.shape);
-  return frame.bytes() / static_cast<std::size_t>(whole.rows * whole.columns);
-}
+inline Region whole_region(const Shape& shape) { return {0, 0, shape.rows(), shape.columns()}; }
 
 }  // namespace framering

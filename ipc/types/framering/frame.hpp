@@ -32,6 +32,9 @@ struct Frame {
 
   [[nodiscard]] std::size_t bytes() const { return static_cast<std::size_t>(shape.count()) * size_of(dtype); }
 
+  /// The bytes at one row and column.
+  [[nodiscard]] std::size_t cell_bytes() const { return Frame{dtype, shape.without_first().without_first()}.bytes(); }
+
   bool operator==(const Frame&) const = default;
 };
 

@@ -51,6 +51,10 @@ class Shape {
     return product;
   }
 
+  /// The first two axes, in which a part of a resource is a rectangle. An axis that is not there counts as 1.
+  [[nodiscard]] std::int64_t rows() const { return rank_ > 0 ? extents_[0] : 1; }
+  [[nodiscard]] std::int64_t columns() const { return rank_ > 1 ? extents_[1] : 1; }
+
   [[nodiscard]] Shape without_first() const { return {begin() + std::min(rank_, 1), end()}; }
   [[nodiscard]] Shape with_first(std::int64_t extent) const {
     Shape longer{extent};

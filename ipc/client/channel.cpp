@@ -1,0 +1,334 @@
+// A job's way through the client: acquire, submit, wait, release.
+#include "ipc/client/channel.hpp"
+
+#include <poll.h>
+
+#include <cstring>
+#include <framering/text.hpp>
+
+#include "ipc/wire/wake.hpp"
+
+namespace framering::client {
+namespace {
+
+/// A spinning wait looks this often whether the daemon is still there.
+constexpr std::int64_t spin_between_checks_ns = 5'000'000;
+
+template <typename T>
+std::byte* append(std::byte* to, std::span<const T> items) {
+  return std::copy_n(reinterpret_cast<const std::byte*>(items.data()), items.size_bytes(), to);
+}
+
+}  // namespace
+
+std::unique_lock<std::mutex> Channel::enter() {
+  fork_guard_.check();  // First: another thread may have held the mutex at the fork.
+  return std::unique_lock(mutex_);
+}
+
+void Channel::throw_if_failed() const {
+  if (link_.failure()) {
+    throw Error(*link_.failure());
+  }
+}
+
+Channel::Slot& Channel::acquired(std::uint32_t slot) {
+  if (slot >= slots_.size() || slots_[slot].use != Use::acquired) {
+    throw Error(Code::misuse, "slot ", slot, " is not acquired");
+  }
+  return slots_[slot];
+}
+
+wire::InputRef& Channel::input_of(std::uint32_t slot, std::uint32_t input) {
+  if (input >= inputs_.size()) {
+    throw Error(Code::misuse, "there is no input ", input, "; the channel has ", inputs_.size());
+  }
+  return acquired(slot).inputs[input];
+}
+
+std::byte* Channel::input_buffer(std::uint32_t slot, std::uint32_t input) {
+  const auto lock = enter();
+  const bool exists = slot < slots_.size() && input < inputs_.size();
+  return exists ? layout_.inputs[input].item(memory_.data(), slots_[slot].inputs[input].buffer) : nullptr;
+}
+
+bool Channel::take_free_slot(std::uint32_t& index) {
+  if (free_slots_ == 0) {
+    return false;
+  }
+  // Cyclically, so that consecutive jobs lie side by side and travel in one transfer.
+  do {
+    index = static_cast<std::uint32_t>(next_slot_);
+    next_slot_ = next_slot_ + 1 == slots_.size() ? 0 : next_slot_ + 1;
+  } while (slots_[index].use != Use::free);
+  --free_slots_;
+  Slot& slot = slots_[index];
+  slot.use = Use::acquired;
+  slot.holder = std::this_thread::get_id();
+  slot.live = live_defaults_;
+  for (std::size_t input = 0; input < inputs_.size(); ++input) {
+    slot.inputs[input].offset = inputs_[input].offset;
+  }
+  return true;
+}
+
+Code Channel::acquire(std::int64_t timeout_ns, std::uint32_t& slot) {
+  auto lock = enter();
+  throw_if_failed();
+  if (take_free_slot(slot)) {
+    return Code::ok;
+  }
+  const auto held_here = [](const Slot& one) {
+    return one.use != Use::submitted && one.holder == std::this_thread::get_id();
+  };
+  if (timeout_ns != 0 && std::all_of(slots_.begin(), slots_.end(), held_here)) {
+    throw Error(Code::misuse, "this thread holds all ", slots_.size(),
+                " slots; submit or release one, or open the channel with more");
+  }
+  const Deadline deadline(timeout_ns);
+  const std::uint32_t cancellations = cancellations_;
+  while (!deadline.passed()) {
+    const std::uint32_t signal = acquire_signal_;
+    if (cancellations_ != cancellations) {
+      return Code::cancelled;
+    }
+    ++acquirers_;
+    lock.unlock();
+    const bool undisturbed = wire::futex_wait(acquire_signal_, signal, deadline.left_ns());
+    lock.lock();
+    --acquirers_;
+    throw_if_failed();
+    if (take_free_slot(slot)) {
+      return Code::ok;
+    }
+    if (!undisturbed && cancellations_ == cancellations) {
+      return Code::interrupted;
+    }
+  }
+  return Code::timeout;
+}
+
+void Channel::release(std::uint32_t slot) {
+  const auto lock = enter();
+  if (slot >= slots_.size() || (slots_[slot].use != Use::acquired && slots_[slot].use != Use::result)) {
+    throw Error(Code::misuse, "slot ", slot, " is neither acquired nor a result");
+  }
+  slots_[slot].use = Use::free;
+  ++free_slots_;
+  if (acquirers_ > 0 && free_slots_ == 1) {
+    ++acquire_signal_;
+    wire::futex_wake(acquire_signal_);
+  }
+}
+
+void Channel::swap_input(std::uint32_t slot, std::uint32_t other_slot, std::uint32_t input) {
+  const auto lock = enter();
+  std::swap(input_of(slot, input), input_of(other_slot, input));
+}
+
+void Channel::set_offset(std::uint32_t slot, std::uint32_t input, std::uint64_t offset) {
+  const auto lock = enter();
+  input_of(slot, input).offset = offset;
+}
+
+void Channel::set_live(std::optional<std::uint32_t> slot, std::string_view key, std::span<const double> values) {
+  const auto lock = enter();
+  LiveValues& live = slot ? acquired(*slot).live : live_defaults_;
+  std::uint64_t reached = 0;
+  for (std::size_t index = 0; index < live_params_.size(); ++index) {
+    const LiveParam& param = live_params_[index];
+    if (key == param.name || key == param.addressed_name) {
+      if (values.size() != param.count) {
+        throw Error(Code::invalid, param.addressed_name, " takes ", param.count, " numbers, not ", values.size());
+      }
+      std::copy(values.begin(), values.end(), &live.numbers[index * wire::numbers_per_live_param]);
+      reached |= std::uint64_t{1} << index;
+    }
+  }
+  if (reached == 0) {
+    std::vector<std::string> names(live_params_.size());
+    std::transform(live_params_.begin(), live_params_.end(), names.begin(), std::mem_fn(&LiveParam::addressed_name));
+    throw Error(Code::invalid, quote(key), " is not a live parameter; this pipeline has ",
+                names.empty() ? "none" : list_of(names, " and "));
+  }
+  live.mask |= reached;
+}
+
+void Channel::publish_submission() {
+  // Pairs with the daemon's acquire load: the entry and the frame are whole before it sees the count.
+  header().submitted.store(++entries_submitted_, std::memory_order_release);
+  if (wire::claim_wake(header().daemon_sleeps)) {
+    link_.wake_daemon();
+  }
+}
+
+void Channel::submit(std::uint32_t index, std::uint64_t tag) {
+  const auto lock = enter();
+  throw_if_failed();
+  Slot& slot = acquired(index);
+  const wire::Submission job{sizeof job, wire::EntryKind::job, tag, now_ns(), index, 0, slot.live.mask};
+  std::byte* entry = layout_.submissions.entry(memory_.data(), entries_submitted_);
+  entry = append<wire::Submission>(entry, {&job, 1});
+  entry = append<wire::InputRef>(entry, slot.inputs);
+  if (job.live_mask != 0) {
+    append<double>(entry, slot.live.numbers);
+  }
+  slot.use = Use::submitted;
+  slot.store.result.tag = tag;
+  slot.store.timing.submitted_ns = job.submitted_ns;
+  job_slots_[jobs_submitted_++ % job_slots_.size()] = index;
+  publish_submission();
+}
+
+void Channel::update_resource(std::string_view name, const Frame& frame, const void* values, std::int64_t row,
+                              std::int64_t column) {
+  auto lock = enter();
+  const std::vector<wire::ResourceUpdate> pieces = resources_.split(name, frame, row, column, layout_.staging.bytes);
+  for (const wire::ResourceUpdate& piece : pieces) {
+    for (;;) {
+      throw_if_failed();
+      const std::uint32_t signal = header().update_signal.load(std::memory_order_acquire);
+      resources_.settle(header().updated.load(std::memory_order_acquire));
+      if (resources_.unsettled() < layout_.staging.count) {
+        break;
+      }
+      lock.unlock();
+      wire::futex_wait(header().update_signal, signal, retry_interval_ns);
+      lock.lock();
+      link_.advance(false);
+    }
+    const auto buffer = static_cast<std::uint32_t>(resources_.staged_so_far() % layout_.staging.count);
+    resources_.stage(piece, static_cast<const std::byte*>(values), layout_.staging.item(memory_.data(), buffer));
+    const std::uint32_t flags = &piece == &pieces.back() ? wire::last_piece : 0;
+    const wire::Submission update{sizeof update, wire::EntryKind::update, 0, now_ns(), buffer, flags, 0};
+    std::byte* entry = layout_.submissions.entry(memory_.data(), entries_submitted_);
+    append<wire::ResourceUpdate>(append<wire::Submission>(entry, {&update, 1}), {&piece, 1});
+    publish_submission();
+  }
+}
+
+bool Channel::has_completion() const {
+  // Pairs with the daemon's release store: the entry and the outputs are whole.
+  return header().completed.load(std::memory_order_acquire) > results_taken_.load(std::memory_order_relaxed);
+}
+
+void Channel::read_completion(ResultStore& store) const {
+  const std::byte* entry = layout_.completions.entry(memory_.data(), results_taken_);
+  const auto& completion = *reinterpret_cast<const wire::Completion*>(entry);
+  store.result.status = static_cast<std::int32_t>(completion.code);
+  store.result.flags = completion.flags;
+  store.timing = completion.timing;
+  store.message[0] = '\0';
+  if (completion.code != Code::ok) {
+    std::copy_n(completion.message.begin(), completion.message.size(), store.message.begin());
+    return;
+  }
+  const auto* record = reinterpret_cast<const wire::OutputRecord*>(entry + sizeof completion);
+  for (framering_array& output : store.outputs) {
+    output.flags = record->has_geometry != 0 ? FRAMERING_HAS_GEOMETRY : 0;
+    output.bytes = size_of(static_cast<DType>(output.dtype));
+    for (std::uint32_t axis = 0; axis < output.rank; ++axis) {
+      output.shape[axis] = record->shape[axis];
+      output.bytes *= static_cast<std::uint64_t>(output.shape[axis]);
+    }
+    if (output.flags != 0) {
+      std::copy(record->geometry.begin(), record->geometry.end(), output.geometry);
+    }
+    ++record;
+  }
+}
+
+const framering_result* Channel::take_result() {
+  const bool completed = has_completion();
+  if (results_taken_ == jobs_submitted_ || (!completed && !link_.failure())) {
+    return nullptr;
+  }
+  Slot& slot = slots_[job_slots_[results_taken_ % job_slots_.size()]];
+  ResultStore& store = slot.store;
+  if (completed) {
+    read_completion(store);
+  } else {
+    // No daemon will complete this job, and every job gets a completion.
+    const std::int64_t submitted_ns = std::exchange(store.timing, wire::untimed).submitted_ns;
+    store.timing.submitted_ns = submitted_ns;
+    store.timing.picked_up_ns = store.timing.completed_ns = now_ns();
+    store.result.status = static_cast<std::int32_t>(link_.failure()->code());
+    store.result.flags = 0;
+    std::snprintf(store.message.data(), store.message.size(), "%s", link_.failure()->what());
+  }
+  results_taken_.store(results_taken_ + 1, std::memory_order_relaxed);
+  slot.use = Use::result;
+  slot.holder = std::this_thread::get_id();
+  return &store.result;
+}
+
+void Channel::spin(std::int64_t limit_ns) const {
+  const Deadline deadline(limit_ns);
+  while (!has_completion() && !cancel_pending_.load(std::memory_order_relaxed) && !deadline.passed()) {
+    wire::relax();
+  }
+}
+
+Code Channel::wait(std::int64_t timeout_ns, const framering_result*& result) {
+  auto lock = enter();
+  const Deadline deadline(timeout_ns);
+  bool may_spin = wait_mode_ != FRAMERING_WAIT_BLOCK && timeout_ns != 0;
+  for (bool readable = false;;) {
+    if (cancel_pending_.load(std::memory_order_relaxed) && cancel_pending_.exchange(false)) {
+      return Code::cancelled;
+    }
+    // Before the wake-up is read: that can wait, and leaves the descriptor readable while results remain.
+    if ((result = take_result()) != nullptr) {
+      return Code::ok;
+    }
+    throw_if_failed();
+    if (std::exchange(readable, false)) {
+      link_.bell().silence();
+      link_.advance(true);
+      continue;
+    }
+    if (std::exchange(may_spin, false) && link_.connected()) {
+      const std::int64_t limit_ns = wait_mode_ == FRAMERING_WAIT_SPIN ? spin_between_checks_ns : wire::hybrid_spin_ns;
+      const std::int64_t left_ns = deadline.left_ns();
+      lock.unlock();
+      spin(left_ns < 0 ? limit_ns : std::min(left_ns, limit_ns));
+      lock.lock();
+      continue;
+    }
+
+    wire::announce_sleep(header().client_sleeps);
+    if ((result = take_result()) != nullptr) {
+      return Code::ok;
+    }
+    may_spin = wait_mode_ == FRAMERING_WAIT_SPIN && link_.connected();
+    lock.unlock();
+    pollfd descriptor{link_.fd(), POLLIN, 0};
+    const int ready = poll(&descriptor, 1, may_spin ? 0 : deadline.left_ms());
+    lock.lock();
+    if (ready < 0 && !cancel_pending_) {
+      return Code::interrupted;
+    }
+    if (ready == 0 && deadline.passed()) {
+      return Code::timeout;
+    }
+    readable = ready > 0;
+  }
+}
+
+void Channel::cancel() noexcept {
+  if (!fork_guard_.in_child()) {
+    cancel_pending_ = true;
+    ++cancellations_;
+    ++acquire_signal_;
+    wire::futex_wake(acquire_signal_);
+    link_.bell().ring();
+  }
+}
+
+framering_state Channel::state() {
+  const auto lock = enter();
+  link_.advance(false);
+  return link_.connected() ? FRAMERING_CONNECTED : link_.failure() ? FRAMERING_FAILED : FRAMERING_RECONNECTING;
+}
+
+}  // namespace framering::client

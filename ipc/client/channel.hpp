@@ -1,0 +1,115 @@
+// The producer's end of a channel: its slots, and its side of the two rings.
+#pragma once
+
+#include <mutex>
+#include <thread>
+
+#include "ipc/client/fork_guard.hpp"
+#include "ipc/client/link.hpp"
+#include "ipc/client/resources.hpp"
+#include "ipc/client/result_store.hpp"
+
+namespace framering::client {
+
+/// Set-up failures and misuse throw; the outcomes of a wait are return values.
+class Channel final : private Link::Owner {
+ public:
+  Channel(const char* pipeline, const framering_options& options);
+  ~Channel();
+
+  Code acquire(std::int64_t timeout_ns, std::uint32_t& slot);
+  void swap_input(std::uint32_t slot, std::uint32_t other_slot, std::uint32_t input);
+  void set_offset(std::uint32_t slot, std::uint32_t input, std::uint64_t offset);
+  /// Without a slot, sets the default.
+  void set_live(std::optional<std::uint32_t> slot, std::string_view key, std::span<const double> values);
+  void submit(std::uint32_t slot, std::uint64_t tag);
+  Code wait(std::int64_t timeout_ns, const framering_result*& result);
+  void release(std::uint32_t slot);
+  void update_resource(std::string_view name, const Frame& frame, const void* values, std::int64_t row,
+                       std::int64_t column);
+  void cancel() noexcept;
+  framering_state state();
+
+  [[nodiscard]] std::byte* input_buffer(std::uint32_t slot, std::uint32_t input);
+  [[nodiscard]] const std::vector<framering_array>& inputs() const { return inputs_; }
+  [[nodiscard]] const std::vector<framering_array>& outputs() const { return outputs_; }
+  [[nodiscard]] std::size_t slot_count() const { return slots_.size(); }
+  [[nodiscard]] const std::string& description() const { return description_; }
+  [[nodiscard]] int fd() const { return link_.fd(); }
+
+ private:
+  enum class Use { free, acquired, submitted, result };
+
+  struct LiveParam {
+    std::string name;
+    std::string addressed_name;
+    std::size_t count;
+  };
+
+  struct LiveValues {
+    std::uint64_t mask = 0;
+    std::vector<double> numbers;
+  };
+
+  struct Slot {
+    Use use = Use::free;
+    std::thread::id holder;
+    std::vector<wire::InputRef> inputs;
+    LiveValues live;
+    ResultStore store;
+  };
+
+  Request open_request() override;
+  int accept_plan(const wire::Json& reply) override;
+  void adopt_ports(const wire::Json& reply);
+  void make_slots();
+
+  std::unique_lock<std::mutex> enter();
+  void throw_if_failed() const;
+  Slot& acquired(std::uint32_t slot);
+  wire::InputRef& input_of(std::uint32_t slot, std::uint32_t input);
+  bool take_free_slot(std::uint32_t& slot);
+  void publish_submission();
+
+  [[nodiscard]] bool has_completion() const;
+  const framering_result* take_result();
+  void read_completion(ResultStore& store) const;
+  void spin(std::int64_t limit_ns) const;
+
+  wire::Header& header() const { return *reinterpret_cast<wire::Header*>(memory_.data()); }
+
+  // Fixed once the channel is open.
+  ForkGuard fork_guard_;
+  const framering_wait_mode wait_mode_;
+  wire::Layout layout_;
+  SealedMemory memory_;
+  std::string description_;
+  std::deque<std::string> port_names_;
+  std::vector<framering_array> inputs_;
+  std::vector<framering_array> outputs_;
+  std::vector<LiveParam> live_params_;
+
+  // Guarded by the mutex, which no call holds while it sleeps.
+  std::mutex mutex_;
+  Resources resources_;
+  wire::Json request_;
+  wire::Json first_reply_;
+  Link link_;
+  std::deque<Slot> slots_;
+  LiveValues live_defaults_;
+  std::size_t next_slot_ = 0;
+  std::size_t free_slots_ = 0;
+  int acquirers_ = 0;
+  std::uint64_t entries_submitted_ = 0;
+  std::uint64_t jobs_submitted_ = 0;
+  /// The slot of job n is at n modulo the size.
+  std::vector<std::uint32_t> job_slots_;
+
+  std::atomic<std::uint64_t> results_taken_ = 0;
+  /// A futex that changes when a slot comes free or `cancel` is called.
+  std::atomic<std::uint32_t> acquire_signal_ = 0;
+  std::atomic<std::uint32_t> cancellations_ = 0;
+  std::atomic<bool> cancel_pending_ = false;
+};
+
+}  // namespace framering::client

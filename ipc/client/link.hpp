@@ -1,0 +1,69 @@
+// A channel's connection to the daemon. Opening and reconnecting are this one state machine, which never blocks: the
+// library's calls advance it whenever the channel's descriptor is readable.
+#pragma once
+
+#include <optional>
+
+#include "ipc/wire/message.hpp"
+
+namespace framering::client {
+
+/// How often an absent daemon is tried: often enough to add little to a restart, seldom enough to cost nothing.
+inline constexpr std::int64_t retry_interval_ns = 20'000'000;
+
+class Link {
+ public:
+  /// The channel's side of the handshake.
+  class Owner {
+   public:
+    struct Request {
+      wire::Json body;
+      std::vector<int> descriptors;
+    };
+    virtual Request open_request() = 0;
+    /// Takes the reply to `open`, and returns the descriptor of the memory to attach.
+    virtual int accept_plan(const wire::Json& reply) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  Link(Owner& owner, std::string socket, std::int64_t connect_timeout_ns, std::int64_t reconnect_timeout_ns);
+
+  /// Does whatever can be done now. Only the thread that waits for results may `take_wakes`, or it could miss one.
+  void advance(bool take_wakes);
+  void wake_daemon() const;
+  /// Ends the connection even if a forked child holds copies of its sockets.
+  void shut_down() const;
+
+  [[nodiscard]] bool connected() const { return phase_ == Phase::connected; }
+  [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
+  /// Readable on a wake-up, a hang-up, a reply, a retry or the bell.
+  [[nodiscard]] int fd() const { return poller_.fd(); }
+  [[nodiscard]] const Bell& bell() const { return bell_; }
+
+ private:
+  enum class Phase { idle, opening, attaching, connected, failed };
+
+  void step(bool take_wakes);
+  void watch_daemon(bool take_wakes);
+  void handle(const Error& error);
+  void disconnect();
+
+  Owner& owner_;
+  const std::string socket_;
+  const std::int64_t reconnect_timeout_ns_;
+  Poller poller_;
+  Bell bell_;
+  Alarm alarm_;
+  Fd control_;
+  Fd wake_;
+  Phase phase_ = Phase::idle;
+  bool ever_reached_ = false;
+  bool ever_connected_ = false;
+  Deadline give_up_;
+  Deadline next_try_{0};
+  std::optional<Error> failure_;
+};
+
+}  // namespace framering::client

@@ -1,0 +1,410 @@
+// The C++ client: owning types over the C ABI, whose header says what each call does. Failures throw
+// `framering::Error`. A slot or a result keeps its channel's memory alive.
+#pragma once
+
+#include <framering/array.hpp>
+#include <framering/convert.hpp>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+
+namespace framering {
+
+using Duration = std::chrono::nanoseconds;
+inline constexpr Duration forever{FRAMERING_FOREVER};
+
+enum class WaitMode { block, hybrid, spin };
+enum class Overflow { as_configured, wait, latest };
+enum class State { connected, reconnecting, failed };
+
+struct Input {
+  DType dtype = uint8;
+  Shape shape{};
+  std::optional<Geometry> geometry{};
+  /// In bytes; empty means C order.
+  std::vector<std::int64_t> strides{};
+  std::uint64_t offset = 0;
+  /// The size of each buffer; 0 means just enough.
+  std::uint64_t buffer_bytes = 0;
+
+  static Input like(const Frame& frame) { return {frame.dtype, frame.shape, frame.geometry}; }
+};
+
+/// A resource's first values, which `open` copies.
+struct ResourceData {
+  std::string name;
+  Frame frame;
+  const void* data = nullptr;
+
+  static ResourceData of(std::string name, const Array& array) {
+    return {std::move(name), array.frame, array.bytes.data()};
+  }
+};
+
+/// The fields of `framering_options`.
+struct Options {
+  std::vector<Input> inputs{};
+  Params params{};
+  std::vector<ResourceData> resources{};
+  std::vector<std::string> outputs{};
+  std::uint32_t slots = 0;
+  std::string socket{};
+  WaitMode wait = WaitMode::block;
+  Overflow overflow = Overflow::as_configured;
+  std::uint32_t deadline_us = 0;
+  std::uint32_t alignment = 0;
+  bool time_every_batch = false;
+  Duration connect_timeout{};
+  Duration reconnect_timeout{};
+  std::string name{};
+  std::string publish{};
+  std::string publish_group{};
+  std::string request{};
+};
+
+struct Timing : framering_timing {
+  [[nodiscard]] Duration total() const { return Duration(completed_ns - submitted_ns); }
+  [[nodiscard]] Duration queued() const { return Duration(picked_up_ns - submitted_ns); }
+  /// The batch's phases, if it was timed.
+  [[nodiscard]] std::optional<Duration> upload() const { return phase(upload_ns); }
+  [[nodiscard]] std::optional<Duration> compute() const { return phase(compute_ns); }
+  [[nodiscard]] std::optional<Duration> download() const { return phase(download_ns); }
+
+ private:
+  static std::optional<Duration> phase(std::int64_t ns) { return ns < 0 ? std::nullopt : std::optional(Duration(ns)); }
+};
+
+namespace detail {
+
+using Handle = std::shared_ptr<framering_channel>;
+
+/// Releases a slot when destroyed.
+class Lease {
+ public:
+  Lease(Handle owner, std::uint32_t index) : channel(std::move(owner)), slot(index) {}
+  Lease(Lease&&) noexcept = default;
+  Lease& operator=(Lease&& other) noexcept {
+    if (this != &other) {
+      release();
+      channel = std::move(other.channel);
+      slot = other.slot;
+    }
+    return *this;
+  }
+  ~Lease() { release(); }
+
+  void release() noexcept {
+    if (const Handle owner = std::move(channel)) {
+      framering_release(owner.get(), slot);
+    }
+  }
+  [[nodiscard]] framering_channel* get() const {
+    if (!channel) {
+      throw Error(Code::misuse, "the slot was submitted or released already");
+    }
+    return channel.get();
+  }
+
+  Handle channel;
+  std::uint32_t slot;
+};
+
+inline const framering_array& port(const framering_array* array, std::size_t index) {
+  if (array == nullptr) {
+    throw Error(Code::misuse, "the channel has no port ", index);
+  }
+  return *array;
+}
+
+template <typename T>
+std::span<T> typed(const framering_array& array, const void* data) {
+  if constexpr (!std::is_same_v<std::remove_cv_t<T>, std::byte>) {
+    if (static_cast<DType>(array.dtype) != dtype_of<T>()) {
+      throw Error(Code::dtype, array.name, " holds ", static_cast<DType>(array.dtype), ", not ", dtype_of<T>());
+    }
+  }
+  return {static_cast<T*>(const_cast<void*>(data)), array.bytes / sizeof(T)};
+}
+
+}  // namespace detail
+
+/// An acquired slot. Destroying it gives it back unused.
+class Slot {
+ public:
+  explicit Slot(detail::Lease lease) : lease_(std::move(lease)) {}
+
+  [[nodiscard]] std::uint32_t index() const { return lease_.slot; }
+  /// The input's whole buffer. T is its element type, or std::byte.
+  template <typename T>
+  [[nodiscard]] std::span<T> input(std::uint32_t port = 0) const {
+    return detail::typed<T>(detail::port(framering_input(lease_.get(), port), port),
+                            framering_input_buffer(lease_.get(), index(), port));
+  }
+
+  /// Sets a live parameter for this job alone.
+  void set(const char* key, std::span<const double> values) {
+    detail::check(
+        framering_set_live(lease_.get(), index(), key, values.data(), static_cast<std::uint32_t>(values.size())));
+  }
+  void set(const char* key, std::initializer_list<double> values) {
+    set(key, std::span(values.begin(), values.size()));
+  }
+  void set(const char* key, double value) { set(key, std::span(&value, 1)); }
+  void set_offset(std::uint64_t offset, std::uint32_t port = 0) {
+    detail::check(framering_set_offset(lease_.get(), index(), port, offset));
+  }
+  void swap_input(Slot& other, std::uint32_t port) {
+    if (other.lease_.get() != lease_.get()) {
+      throw Error(Code::misuse, "the slots belong to different channels");
+    }
+    detail::check(framering_swap_input(lease_.get(), index(), other.index(), port));
+  }
+
+ private:
+  friend class Channel;
+  detail::Lease lease_;
+};
+
+/// A result that something else owns.
+class ResultView {
+ public:
+  explicit ResultView(const framering_result* result) : result_(result) {}
+
+  [[nodiscard]] Code code() const { return static_cast<Code>(raw().status); }
+  [[nodiscard]] bool ok() const { return code() == Code::ok; }
+  [[nodiscard]] bool skipped() const { return code() == Code::skipped; }
+  [[nodiscard]] const char* message() const { return raw().message; }
+  [[nodiscard]] std::uint64_t tag() const { return raw().tag; }
+  [[nodiscard]] bool late() const { return (raw().flags & FRAMERING_LATE) != 0; }
+  [[nodiscard]] bool state_was_reset() const { return (raw().flags & FRAMERING_STATE_RESET) != 0; }
+  [[nodiscard]] std::uint64_t missed() const { return raw().missed; }
+  [[nodiscard]] Timing timing() const { return {*raw().timing}; }
+  [[nodiscard]] std::uint32_t output_count() const { return raw().output_count; }
+
+  /// These throw the job's error if it failed or was skipped. T is the element type, or std::byte.
+  template <typename T>
+  [[nodiscard]] std::span<const T> output(std::uint32_t port = 0) const {
+    return detail::typed<const T>(array(port), array(port).data);
+  }
+  [[nodiscard]] Frame frame(std::uint32_t port = 0) const { return detail::from_c(array(port)); }
+  [[nodiscard]] const char* name(std::uint32_t port = 0) const { return array(port).name; }
+  [[nodiscard]] Array copy(std::uint32_t port = 0) const { return {frame(port), array(port).data}; }
+
+  [[nodiscard]] const framering_result& raw() const {
+    if (result_ == nullptr) {
+      throw Error(Code::misuse, "the result was released already");
+    }
+    return *result_;
+  }
+
+ protected:
+  const framering_result* result_;
+
+ private:
+  [[nodiscard]] const framering_array& array(std::uint32_t port) const {
+    if (!ok()) {
+      throw Error(code(), message());
+    }
+    return detail::port(port < output_count() ? raw().outputs[port] : nullptr, port);
+  }
+};
+
+/// A job's result. Destroying it frees its slot.
+class Result : public ResultView {
+ public:
+  Result(const framering_result* result, detail::Handle channel)
+      : ResultView(result), lease_(std::move(channel), result->slot) {}
+
+  void release() {
+    lease_.release();
+    result_ = nullptr;
+  }
+
+ private:
+  detail::Lease lease_;
+};
+
+class Channel {
+ public:
+  explicit Channel(framering_channel* channel) : handle_(channel, framering_close) {}
+  Channel(Channel&&) noexcept = default;
+  Channel& operator=(Channel&&) noexcept = default;
+
+  Slot acquire(Duration timeout = std::chrono::seconds(10)) {
+    std::uint32_t slot = 0;
+    detail::check(detail::despite_signals(timeout, [&](auto ns) { return framering_acquire(get(), ns, &slot); }));
+    return Slot({handle_, slot});
+  }
+  /// Nothing if no slot is free within the time-out, or a signal handler ran.
+  std::optional<Slot> try_acquire(Duration timeout = {}) {
+    std::uint32_t slot = 0;
+    return came(framering_acquire(get(), timeout.count(), &slot)) ? std::optional(Slot({handle_, slot})) : std::nullopt;
+  }
+
+  void submit(Slot&& slot, std::uint64_t tag = 0) {
+    if (slot.lease_.get() != get()) {
+      throw Error(Code::misuse, "the slot belongs to another channel");
+    }
+    detail::check(framering_submit(get(), slot.index(), tag));
+    slot.lease_.channel.reset();
+  }
+
+  /// Throws `Code::timeout` if no result comes in time.
+  Result wait(Duration timeout = forever) {
+    const framering_result* result = nullptr;
+    detail::check(detail::despite_signals(timeout, [&](auto ns) { return framering_wait(get(), ns, &result); }));
+    return {result, handle_};
+  }
+  /// Nothing if no result comes within the time-out, or a signal handler ran.
+  std::optional<Result> try_wait(Duration timeout = {}) {
+    const framering_result* result = nullptr;
+    return came(framering_wait(get(), timeout.count(), &result)) ? std::optional(Result(result, handle_))
+                                                                 : std::nullopt;
+  }
+
+  /// Sets a live parameter for every slot acquired from now on.
+  void set(const char* key, const Value& value) {
+    const std::vector<double> values = value.numbers();
+    detail::check(framering_set_live_default(get(), key, values.data(), static_cast<std::uint32_t>(values.size())));
+  }
+  void update_resource(const char* name, const Frame& frame, const void* data, std::int64_t row = 0,
+                       std::int64_t column = 0) {
+    const framering_array values = detail::to_c(frame, name, data);
+    detail::check(framering_update_resource(get(), name, &values, row, column));
+  }
+  void update_resource(const char* name, const Array& values, std::int64_t row = 0, std::int64_t column = 0) {
+    update_resource(name, values.frame, values.bytes.data(), row, column);
+  }
+
+  [[nodiscard]] int fd() const { return framering_fd(get()); }
+  void cancel() { framering_cancel(get()); }
+  [[nodiscard]] State state() { return static_cast<State>(framering_get_state(get())); }
+
+  /// JSON.
+  [[nodiscard]] const char* description() const { return framering_description(get()); }
+  [[nodiscard]] std::uint32_t slots() const { return framering_slot_count(get()); }
+  [[nodiscard]] std::uint32_t input_count() const { return framering_input_count(get()); }
+  [[nodiscard]] std::uint32_t output_count() const { return framering_output_count(get()); }
+  [[nodiscard]] Frame input_frame(std::uint32_t port = 0) const {
+    return detail::from_c(detail::port(framering_input(get(), port), port));
+  }
+  [[nodiscard]] Frame output_frame(std::uint32_t port = 0) const {
+    return detail::from_c(detail::port(framering_output(get(), port), port));
+  }
+  [[nodiscard]] const char* output_name(std::uint32_t port = 0) const {
+    return detail::port(framering_output(get(), port), port).name;
+  }
+  /// Every slot's buffer for an input, to register with a camera.
+  [[nodiscard]] std::vector<std::span<std::byte>> buffers(std::uint32_t port = 0) const {
+    std::vector<std::span<std::byte>> all;
+    for (std::uint32_t slot = 0; slot < slots(); ++slot) {
+      all.push_back(detail::typed<std::byte>(detail::port(framering_input(get(), port), port),
+                                             framering_input_buffer(get(), slot, port)));
+    }
+    return all;
+  }
+
+  [[nodiscard]] framering_channel* get() const { return handle_.get(); }
+
+ private:
+  friend class Subscription;
+  static bool came(framering_status status) {
+    if (status == FRAMERING_TIMEOUT || status == FRAMERING_INTERRUPTED) {
+      return false;
+    }
+    detail::check(status);
+    return true;
+  }
+
+  detail::Handle handle_;
+};
+
+inline Channel open(const std::string& pipeline, const Options& options) {
+  std::vector<framering_array> inputs;
+  for (const Input& input : options.inputs) {
+    framering_array& array = inputs.emplace_back(detail::to_c({input.dtype, input.shape, input.geometry}));
+    if (!input.strides.empty()) {
+      if (input.strides.size() != array.rank) {
+        throw Error(Code::shape, "an input has ", input.strides.size(), " strides for the shape ", input.shape);
+      }
+      array.flags |= FRAMERING_HAS_STRIDES;
+      std::copy(input.strides.begin(), input.strides.end(), array.strides);
+    }
+    array.offset = input.offset;
+    array.bytes = input.buffer_bytes;
+  }
+  std::vector<framering_array> resources(options.resources.size());
+  std::transform(options.resources.begin(), options.resources.end(), resources.begin(),
+                 [](const ResourceData& data) { return detail::to_c(data.frame, data.name.c_str(), data.data); });
+  std::vector<const char*> outputs(options.outputs.size());
+  std::transform(options.outputs.begin(), options.outputs.end(), outputs.begin(),
+                 [](const std::string& name) { return name.c_str(); });
+  const std::string params = detail::json_text(options.params);
+
+  const framering_options plain{.size = sizeof(framering_options),
+                                .slots = options.slots,
+                                .socket = detail::or_null(options.socket),
+                                .inputs = inputs.data(),
+                                .resources = resources.data(),
+                                .outputs = outputs.data(),
+                                .input_count = static_cast<std::uint32_t>(inputs.size()),
+                                .resource_count = static_cast<std::uint32_t>(resources.size()),
+                                .output_count = static_cast<std::uint32_t>(outputs.size()),
+                                .alignment = options.alignment,
+                                .params = params.c_str(),
+                                .wait = static_cast<std::uint32_t>(options.wait),
+                                .overflow = static_cast<std::uint32_t>(options.overflow),
+                                .deadline_us = options.deadline_us,
+                                .time_every_batch = options.time_every_batch ? 1U : 0U,
+                                .connect_timeout_ns = options.connect_timeout.count(),
+                                .reconnect_timeout_ns = options.reconnect_timeout.count(),
+                                .name = detail::or_null(options.name),
+                                .publish = detail::or_null(options.publish),
+                                .publish_group = detail::or_null(options.publish_group),
+                                .request = detail::or_null(options.request)};
+  framering_channel* channel = nullptr;
+  detail::check(framering_open(pipeline.c_str(), &plain, &channel));
+  return Channel(channel);
+}
+
+/// Follows a published channel. Each result is valid until the next wait.
+class Subscription {
+ public:
+  explicit Subscription(framering_subscription* subscription) : handle_(subscription, framering_unsubscribe) {}
+
+  ResultView wait(Duration timeout = forever) {
+    const framering_result* result = nullptr;
+    detail::check(
+        detail::despite_signals(timeout, [&](auto ns) { return framering_subscription_wait(get(), ns, &result); }));
+    return ResultView(result);
+  }
+  std::optional<ResultView> try_wait(Duration timeout = {}) {
+    const framering_result* result = nullptr;
+    const bool came = Channel::came(framering_subscription_wait(get(), timeout.count(), &result));
+    return came ? std::optional(ResultView(result)) : std::nullopt;
+  }
+
+  [[nodiscard]] int fd() const { return framering_subscription_fd(get()); }
+  void cancel() { framering_subscription_cancel(get()); }
+  [[nodiscard]] framering_subscription* get() const { return handle_.get(); }
+
+ private:
+  std::unique_ptr<framering_subscription, void (*)(framering_subscription*)> handle_;
+};
+
+inline Subscription subscribe(const std::string& name, const std::string& socket = {}) {
+  framering_subscription* subscription = nullptr;
+  detail::check(framering_subscribe(detail::or_null(socket), name.c_str(), &subscription));
+  return Subscription(subscription);
+}
+
+/// Sends one JSON request of the control protocol and returns the reply.
+inline std::string query(const std::string& request, const std::string& socket = {},
+                         Duration timeout = std::chrono::seconds(10)) {
+  char* reply = nullptr;
+  detail::check(framering_query(detail::or_null(socket), request.c_str(), timeout.count(), &reply));
+  return std::unique_ptr<char, void (*)(char*)>(reply, framering_free).get();
+}
+
+}  // namespace framering
