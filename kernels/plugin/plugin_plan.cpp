@@ -174,9 +174,9 @@ class PluginPlan final : public Plan {
         continue;
       }
       if (array.dtype >= dtype_names.size() || array.rank > Shape::max_rank) {
-        return Status::failure(Code::invalid, "the plugin gave output %s the dtype %u and %u axes; the most are %zu and %d",
-                               declaration_.outputs[i].name.c_str(), array.dtype, array.rank, dtype_names.size() - 1,
-                               Shape::max_rank);
+        return Status::failure(
+            Code::invalid, "the plugin gave output %s the dtype %u and %u axes; the most are %zu and %d",
+            declaration_.outputs[i].name.c_str(), array.dtype, array.rank, dtype_names.size() - 1, Shape::max_rank);
       }
       frames[i] = from_plugin(array);
     }

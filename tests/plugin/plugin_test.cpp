@@ -68,6 +68,23 @@ TEST_P(Plugin, AFailedJobOrBatchGivesThePluginsMessageAndTheChannelGoesOn) {
   EXPECT_THAT(values_of<std::int32_t>(results[1][0]), ElementsAre(4, 5, 6));
 }
 
+TEST_P(Plugin, TheTestKernelReallyFaultsAndReallyHangs) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const Arrays job{ints({1})};
+  Rig rig = open("misbehave", {}, {job[0].frame});
+  const auto run_mode = [&](int mode) {
+    try {
+      rig.run(job, {{"mode", mode}});
+    } catch (const Error&) {
+      if (!device().healthy()) {
+        std::abort();
+      }
+    }
+  };
+  EXPECT_EXIT(run_mode(1), testing::KilledBySignal(SIGABRT), "");
+  EXPECT_EXIT((ualarm(200'000, 0), run_mode(2)), testing::KilledBySignal(SIGALRM), "");
+}
+
 TEST_P(Plugin, AKernelWithoutCudaCodeIsRefusedOnTheGpuAlone) {
   load_plugin(registry, plugin_path("probe_plugin"));
   const auto echo = [&] { return run("echo", {{"depth", 1}}, {}); };

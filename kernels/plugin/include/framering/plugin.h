@@ -161,15 +161,15 @@ typedef struct framering_plugin_manifest {
 /* The one symbol that the daemon looks for. Define it with FRAMERING_PLUGIN(array_of_kernels). */
 __attribute__((visibility("default"))) const framering_plugin_manifest* framering_plugin(void);
 
-#define FRAMERING_PLUGIN(kernels)                                                            \
-  const framering_plugin_manifest* framering_plugin(void) {                                  \
-    static const framering_plugin_manifest manifest = {FRAMERING_PLUGIN_ABI,                 \
-                                                       sizeof(framering_plugin_kernel),      \
-                                                       sizeof(framering_plugin_port),        \
-                                                       sizeof(framering_plugin_param),       \
-                                                       (kernels),                            \
+#define FRAMERING_PLUGIN(kernels)                                                             \
+  const framering_plugin_manifest* framering_plugin(void) {                                   \
+    static const framering_plugin_manifest manifest = {FRAMERING_PLUGIN_ABI,                  \
+                                                       sizeof(framering_plugin_kernel),       \
+                                                       sizeof(framering_plugin_port),         \
+                                                       sizeof(framering_plugin_param),        \
+                                                       (kernels),                             \
                                                        sizeof(kernels) / sizeof(*(kernels))}; \
-    return &manifest;                                                                        \
+    return &manifest;                                                                         \
   }
 
 /* ---- Helpers. */
