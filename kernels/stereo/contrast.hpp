@@ -1,0 +1,71 @@
+// Each view's own scale of grey, so that gain, offset and bit depth do not matter. It is measured on a fixed scatter
+// of pixels, by quantiles that a few hot pixels do not move. Flat and missing pixels are left out, so that an empty
+// background does not move it either.
+#pragma once
+
+#include <bit>
+
+#include "kernels/stereo/search.hpp"
+
+namespace framering::stereo {
+
+/// Enough to find a view's mean step within about 2%.
+inline constexpr int contrast_samples = 4096;
+
+/// Each method needs only some, and all are 0 where no sample shows texture.
+enum Measure : int {
+  mean_step,  ///< Between neighbours in a row, the largest fiftieth cut down to the next.
+  darkest,    ///< But for a hundredth.
+  brightest,
+  measures,
+};
+
+/// For a view's index and a measure.
+using Contrast = Plane<float>;
+
+inline constexpr std::uint32_t no_sample = 0xffffffff;
+
+/// Whole numbers in the order of the floats.
+FRAMERING_HD std::uint32_t to_ordered(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return bits >> 31U != 0 ? ~bits : bits | 0x80000000U;
+}
+FRAMERING_HD float from_ordered(std::uint32_t key) {
+  return std::bit_cast<float>(key >> 31U != 0 ? key & 0x7fffffffU : ~key);
+}
+
+FRAMERING_HD std::uint32_t contrast_sample(const Plane<float>& grey, int measure, std::uint32_t index) {
+  // Powers of the plastic number, whose multiples cover a square evenly.
+  const auto x = static_cast<int>(std::uint64_t{index * 3242174889U} * grey.width >> 32U);
+  const auto y = static_cast<int>(std::uint64_t{index * 2447445414U} * grey.height >> 32U);
+  const float here = grey.clamped(x, y);
+  const float next = grey.clamped(x + 1, y);
+  const float step = std::fabs(next - here);
+  if (step == 0 || !is_finite(step)) {
+    return no_sample;
+  }
+  return to_ordered(measure == mean_step ? step : (here < next) == (measure == darkest) ? here : next);
+}
+
+/// The place of the measure's quantile among `count` sorted samples.
+FRAMERING_HD int quantile_rank(int measure, int count) {
+  return measure == darkest ? count / 100 : count - 1 - count / (measure == brightest ? 100 : 50);
+}
+
+/// A step as a whole number of 65,536ths of the quantile, so that the order of adding does not matter.
+FRAMERING_HD std::uint32_t step_share(std::uint32_t sample, std::uint32_t quantile) {
+  if (sample == no_sample) {
+    return 0;
+  }
+  return sample < quantile ? static_cast<std::uint32_t>(from_ordered(sample) / from_ordered(quantile) * 65536) : 65536;
+}
+
+FRAMERING_HD float measured(int measure, int count, std::uint32_t quantile, std::uint32_t step_shares) {
+  if (count == 0) {
+    return 0;
+  }
+  const float mean_share = static_cast<float>(step_shares) / (static_cast<float>(count) * 65536);
+  return measure == mean_step ? mean_share * from_ordered(quantile) : from_ordered(quantile);
+}
+
+}  // namespace framering::stereo

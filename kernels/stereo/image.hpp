@@ -1,0 +1,93 @@
+// Input images as grey values, and the planes that the family works in.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <framering/dtype.hpp>
+#include <limits>
+
+#include "kernels/device/portable.hpp"
+
+/// Unrolls a short loop that both compilers see.
+#ifdef __CUDA_ARCH__
+#define FRAMERING_STEREO_UNROLL _Pragma("unroll")
+#elif defined(__NVCC__)
+#define FRAMERING_STEREO_UNROLL
+#else
+#define FRAMERING_STEREO_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+namespace framering::stereo {
+
+/// Keeps a pixel's index within 32 bits.
+inline constexpr int max_side = 32768;
+inline constexpr int max_radius = 63;
+inline constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
+
+/// Reads memory that the running kernel does not write, so the GPU may move the load ahead of stores.
+template <typename T>
+FRAMERING_HD T read_only(const T* address) {
+#ifdef __CUDA_ARCH__
+  return __ldg(address);
+#else
+  return *address;
+#endif
+}
+
+FRAMERING_HD int clamp_index(int index, int count) { return index < 0 ? 0 : index < count ? index : count - 1; }
+
+template <typename T>
+FRAMERING_HD bool is_finite(T value) {
+  return std::fabs(value) <= std::numeric_limits<T>::max();
+}
+
+/// How an input holds its pixels. Grey is a sum of channels with whole weights, and so exact for integers.
+struct ImageLayout {
+  DType dtype = uint8;
+  int width = 0;
+  int height = 0;
+  int channels = 1;
+  int first_weight = 1;
+  int second_weight = 0;
+  int third_weight = 0;
+
+  /// What the weighted sum gives for a grey level of 1.
+  [[nodiscard]] FRAMERING_HD int weight_sum() const { return first_weight + second_weight + third_weight; }
+
+  /// The weighted sum at a pixel, as a `Result`. Fused by hand, so that every compiler rounds alike.
+  template <typename Result, typename T>
+  FRAMERING_HD Result weighted(const T* pixels, int x, int y) const {
+    const T* pixel = pixels + static_cast<std::size_t>(y * width + x) * channels;
+    const int step = channels > 1 ? 1 : 0;
+    const Result first = read_only(pixel);
+    const Result second = read_only(pixel + step);
+    const Result third = read_only(pixel + 2 * step);
+    if constexpr (std::is_integral_v<Result>) {
+      return first * first_weight + second * second_weight + third * third_weight;
+    } else {
+      return std::fma(first, static_cast<Result>(first_weight),
+                      std::fma(second, static_cast<Result>(second_weight), third * static_cast<Result>(third_weight)));
+    }
+  }
+};
+
+/// A dense two-dimensional array, or the first of a stack of them.
+template <typename T>
+struct Plane {
+  T* data = nullptr;
+  int width = 0;
+  int height = 0;
+
+  [[nodiscard]] FRAMERING_HD std::size_t count() const { return static_cast<std::size_t>(width) * height; }
+  [[nodiscard]] FRAMERING_HD Plane layer(int index) const { return {data + index * count(), width, height}; }
+  [[nodiscard]] FRAMERING_HD T* row(int y) const { return data + static_cast<std::size_t>(y) * width; }
+  FRAMERING_HD T& operator()(int x, int y) const { return row(y)[x]; }
+  /// Beyond an edge, the edge pixel repeats.
+  [[nodiscard]] FRAMERING_HD T clamped(int x, int y) const {
+    return read_only(&(*this)(clamp_index(x, width), clamp_index(y, height)));
+  }
+};
+
+}  // namespace framering::stereo

@@ -1,0 +1,327 @@
+// The costs are written once, a byte for each pixel and candidate. All paths then run at once, each into a volume of
+// its own, and the winners are picked from their sum. Memory bandwidth limits every step.
+#include "kernels/stereo/contrast.cuh"
+#include "kernels/stereo/sgm.hpp"
+#include "kernels/stereo/winners.cuh"
+
+namespace framering::stereo {
+namespace {
+
+/// A thread handles a chunk of one pixel's candidates: a `uint4`.
+constexpr int chunk_size = cuda_vector;
+constexpr int chunk_words = chunk_size / 4;
+
+constexpr int describe_width = 32;
+constexpr int describe_height = 8;
+constexpr int describe_threads = describe_width * describe_height;
+
+/// A thread for each pixel; blockIdx.z is the view.
+__global__ void __launch_bounds__(describe_threads) describe(Search search, Planes planes, SgmPlanes sgm) {
+  constexpr int pitch = describe_width + 2 * flat_radius;
+  constexpr int rows = describe_height + 2 * flat_radius;
+  __shared__ float greys[rows * pitch];
+  const int view = blockIdx.z;
+  const int first_x = blockIdx.x * describe_width;
+  const int first_y = blockIdx.y * describe_height;
+  const float units = sgm.units_per_grey(view);
+  for (int i = threadIdx.y * describe_width + threadIdx.x; i < rows * pitch; i += describe_threads) {
+    greys[i] = planes.grey.layer(view).clamped(first_x + i % pitch - flat_radius, first_y + i / pitch - flat_radius);
+  }
+  __syncthreads();
+  const int x = first_x + threadIdx.x;
+  const int y = first_y + threadIdx.y;
+  if (!search.contains(x, y)) {
+    return;
+  }
+  const float* centre = &greys[(threadIdx.y + flat_radius) * pitch + threadIdx.x + flat_radius];
+  const auto around = [=](int dx, int dy) { return centre[dy * pitch + dx]; };
+  sgm.descriptors.layer(view)(x, y) = descriptor_of(around, units);
+  planes.textured.layer(view)(x, y) = is_textured(around) ? 1 : 0;
+  if (view == left_view) {
+    sgm.penalties(x, y) = penalties_of(search, around, units, x, y);
+  }
+}
+
+constexpr int cost_threads = 256;
+constexpr int cost_tile = 256;
+/// Neighbouring pixels meet nearly the same right pixels, so a thread takes a chunk of each of a few.
+constexpr int cost_run = 4;
+
+/// Sets the costs of those of a word's four candidates that lie outside the right image or the search.
+__device__ unsigned mark_outside(unsigned costs, int first, const Range& range, int disparities) {
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    if (!range.contains(first + k)) {
+      const unsigned cost = first + k < disparities ? outside_cost : padding_cost;
+      costs = (costs & ~(0xffU << 8 * k)) | cost << 8 * k;
+    }
+  }
+  return costs;
+}
+
+__global__ void __launch_bounds__(cost_threads) compute_costs(Search search, SgmPlanes sgm) {
+  __shared__ __align__(16) unsigned lefts[cost_tile];
+  // In the order in which the candidates of the tile's last pixel meet them.
+  __shared__ __align__(16) unsigned rights[cost_tile + max_disparities];
+  const int first_x = blockIdx.x * cost_tile;
+  const int y = blockIdx.y;
+  for (int i = threadIdx.x; i < cost_tile + search.padded; i += cost_threads) {
+    rights[i] = sgm.descriptors.layer(right_view).clamped(search.right_column(first_x + cost_tile - 1, i), y);
+  }
+  lefts[threadIdx.x] = sgm.descriptors.clamped(first_x + threadIdx.x, y);
+  __syncthreads();
+
+  const unsigned chunks = search.padded / chunk_size;
+  const int pixels = min(cost_tile, search.width - first_x);
+  for (unsigned item = threadIdx.x; item < ceil_div(pixels, cost_run) * chunks; item += cost_threads) {
+    const int first_pixel = item / chunks * cost_run;
+    const int first = item % chunks * chunk_size;
+    unsigned right[chunk_size + cost_run];
+    unsigned slopes[chunk_words + 1];
+#pragma unroll
+    for (int word = 0; word <= chunk_words; ++word) {
+      const uint4 four =
+          *reinterpret_cast<const uint4*>(&rights[cost_tile - cost_run - first_pixel + first + 4 * word]);
+      right[4 * word] = four.x;
+      right[4 * word + 1] = four.y;
+      right[4 * word + 2] = four.z;
+      right[4 * word + 3] = four.w;
+      slopes[word] = __byte_perm(__byte_perm(four.x, four.y, 0x73), __byte_perm(four.z, four.w, 0x73), 0x5410);
+    }
+#pragma unroll
+    for (int i = 0; i < cost_run; ++i) {
+      const int x = first_x + first_pixel + i;
+      const int shift = cost_run - 1 - i;
+      const unsigned left = lefts[first_pixel + i];
+      unsigned costs[chunk_words];
+#pragma unroll
+      for (int word = 0; word < chunk_words; ++word) {
+        const unsigned right_slopes = __funnelshift_r(slopes[word], slopes[word + 1], 8 * shift);
+        costs[word] = __vminu4(__vabsdiffu4(__byte_perm(left, 0, 0x3333), right_slopes), max_slope_cost * 0x01010101U);
+#pragma unroll
+        for (int k = 0; k < 4; ++k) {
+          costs[word] += __popc((left ^ right[4 * word + k + shift]) & ((1U << census_bits) - 1)) << 8 * k;
+        }
+      }
+      const Range range = search.candidates(x);
+      if (first < range.first || first + chunk_size > range.end) {
+#pragma unroll
+        for (int word = 0; word < chunk_words; ++word) {
+          costs[word] = mark_outside(costs[word], first + 4 * word, range, search.disparities);
+        }
+      }
+      if (x < search.width) {
+        *reinterpret_cast<uint4*>(sgm.costs + static_cast<std::size_t>(y * search.width + x) * search.padded + first) =
+            make_uint4(costs[0], costs[1], costs[2], costs[3]);
+      }
+    }
+  }
+}
+
+constexpr int path_threads = 64;
+/// Twice this many steps are held, which just fits the registers that leave room for all lines at once.
+constexpr int steps_ahead = 6;
+
+/// The lanes that share a line: a power of two, of which some may have no chunk.
+FRAMERING_HD int lanes_per_line(const Search& search) {
+  int lanes = 1;
+  while (lanes * chunk_size < search.padded) {
+    lanes *= 2;
+  }
+  return lanes;
+}
+
+/// A lane's chunk of L along one line, two candidates to a word: `even[w]` has 4w and 4w + 2, `odd[w]` the next ones.
+class LineState {
+ public:
+  __device__ LineState(int lanes, int chunk, unsigned p1)
+      : lanes_(lanes),
+        below_first_(chunk == 0 ? unreachable : 0),
+        above_last_(chunk == lanes - 1 ? unreachable : 0),
+        p1_(p1 * both_halves) {}
+
+  /// Moves on to a pixel with these costs, and returns its L.
+  __device__ uint4 step(const uint4& chunk, unsigned p2) {
+    const unsigned costs[] = {chunk.x, chunk.y, chunk.z, chunk.w};
+    const unsigned jump = floor_ + p2 * both_halves;
+    const auto next = [&](unsigned cost, unsigned below, unsigned same, unsigned above) {
+      return cost + least_halves(__viaddmin_u16x2(least_halves(below, above), p1_, same), jump) - floor_;
+    };
+    unsigned odd_below = __shfl_up_sync(cuda::all_lanes, odd_[chunk_words - 1], 1) | below_first_;
+    const unsigned last_even = __shfl_down_sync(cuda::all_lanes, even_[0], 1) | above_last_;
+    unsigned packed[chunk_words];
+    unsigned floor = unreachable;
+#pragma unroll
+    for (int w = 0; w < chunk_words; ++w) {
+      const unsigned even = even_[w];
+      const unsigned odd = odd_[w];
+      const unsigned even_above = w + 1 < chunk_words ? even_[w + 1] : last_even;
+      even_[w] = next(costs[w] & 0x00ff00ffU, __byte_perm(odd_below, odd, 0x5432), even, odd);
+      odd_[w] = next(__byte_perm(costs[w], 0, 0x4341), even, odd, __byte_perm(even, even_above, 0x5432));
+      odd_below = odd;
+      floor = least_halves(floor, even_[w], odd_[w]);
+      packed[w] = __byte_perm(even_[w], odd_[w], 0x6240);
+    }
+    floor = least_halves(floor, __byte_perm(floor, 0, 0x1032));
+#pragma unroll
+    for (int reach = 1; reach < cuda::warp_size; reach *= 2) {
+      if (reach < lanes_) {
+        floor = min(floor, __shfl_xor_sync(cuda::all_lanes, floor, reach));
+      }
+    }
+    floor_ = floor;
+    return make_uint4(packed[0], packed[1], packed[2], packed[3]);
+  }
+
+ private:
+  static constexpr unsigned both_halves = 0x00010001;
+  static constexpr unsigned unreachable = 0x3fff3fff;
+
+  int lanes_;
+  unsigned below_first_;
+  unsigned above_last_;
+  unsigned p1_;
+  unsigned even_[chunk_words] = {};
+  unsigned odd_[chunk_words] = {};
+  /// The line's least L, in both halves.
+  unsigned floor_ = 0;
+};
+
+/// blockIdx.y is the path. Lines are few, so each keeps the loads of its next `steps_ahead` steps in flight.
+__global__ void __launch_bounds__(path_threads, 8) walk_paths(Search search, SgmPlanes sgm, std::uint8_t* volumes) {
+  struct Stop {
+    uint4 costs;
+    unsigned p2;
+    unsigned pixel;
+  };
+  const int path = blockIdx.y;
+  const int lanes = lanes_per_line(search);
+  const int lines = path_lines(search, path);
+  if (static_cast<int>(blockIdx.x) * path_threads / lanes >= lines) {
+    return;
+  }
+  const int line = (blockIdx.x * path_threads + threadIdx.x) / lanes;
+  const int chunk = threadIdx.x % lanes;
+  const int steps = path_steps(search, path);
+  const int my_steps = line < lines && chunk * chunk_size < search.padded ? steps : 0;
+  const unsigned padded = search.padded;
+  const std::uint8_t* costs = sgm.costs + chunk * chunk_size;
+  std::uint8_t* volume = volumes + path * search.cells() + chunk * chunk_size;
+  Walk walk(search, path, min(line, lines - 1));
+  LineState state(lanes, chunk, search.p1);
+
+  constexpr unsigned padding = padding_cost * 0x01010101U;
+  Stop stops[2][steps_ahead];
+#pragma unroll
+  for (int i = 0; i < 2 * steps_ahead; ++i) {
+    stops[i / steps_ahead][i % steps_ahead] = {make_uint4(padding, padding, padding, padding), 0, 0};
+  }
+  const auto fetch = [&](Stop(&some)[steps_ahead], int first_step) {
+#pragma unroll
+    for (int i = 0; i < steps_ahead; ++i) {
+      some[i].pixel = walk.next();
+      if (first_step + i < my_steps) {
+        some[i].costs = __ldg(reinterpret_cast<const uint4*>(costs + std::size_t{some[i].pixel} * padded));
+        some[i].p2 = __ldg(sgm.p2(some[i].pixel, path));
+      }
+    }
+  };
+  const auto visit = [&](const Stop(&some)[steps_ahead], int first_step) {
+#pragma unroll
+    for (int i = 0; i < steps_ahead; ++i) {
+      const uint4 total = state.step(some[i].costs, some[i].p2);
+      if (first_step + i < my_steps) {
+        __stcs(reinterpret_cast<uint4*>(volume + std::size_t{some[i].pixel} * padded), total);
+      }
+    }
+  };
+  fetch(stops[0], 0);
+  for (int step = 0; step < steps; step += 2 * steps_ahead) {
+    fetch(stops[1], step + steps_ahead);
+    visit(stops[0], step);
+    fetch(stops[0], step + 2 * steps_ahead);
+    visit(stops[1], step + steps_ahead);
+  }
+}
+
+/// The source of the winners: the sum of the paths' volumes.
+template <int Paths>
+struct PathSum {
+  __device__ void load(const Tile& tile) const {
+    const unsigned chunks = tile.search.padded / chunk_size;
+    const std::size_t volume_chunks = tile.search.cells() / chunk_size;
+    const uint4* first = volumes + static_cast<std::size_t>(tile.y * tile.search.width + tile.first_x) * chunks;
+#pragma unroll(max_paths / Paths)
+    for (unsigned item = threadIdx.x; item < tile.pixels * chunks; item += winner_threads) {
+      // Whole words are summed, bytes spilling into their neighbours; taking the odd bytes' sum away undoes that.
+      unsigned whole[chunk_words] = {};
+      unsigned odd[chunk_words] = {};
+#pragma unroll
+      for (int path = 0; path < Paths; ++path) {
+        const uint4 chunk = __ldcs(first + path * volume_chunks + item);
+        const unsigned words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
+#pragma unroll
+        for (int w = 0; w < chunk_words; ++w) {
+          whole[w] += words[w];
+          odd[w] += __byte_perm(words[w], 0, 0x4341);
+        }
+      }
+      unsigned pairs[2 * chunk_words];
+#pragma unroll
+      for (int w = 0; w < chunk_words; ++w) {
+        const unsigned even = whole[w] - (odd[w] << 8U);
+        pairs[2 * w] = __byte_perm(even, odd[w], 0x5410);
+        pairs[2 * w + 1] = __byte_perm(even, odd[w], 0x7632);
+      }
+      tile.put(item / chunks, item % chunks * 2, make_uint4(pairs[0], pairs[1], pairs[2], pairs[3]));
+      tile.put(item / chunks, item % chunks * 2 + 1, make_uint4(pairs[4], pairs[5], pairs[6], pairs[7]));
+    }
+  }
+
+  const uint4* volumes;
+};
+
+template <int Paths>
+class SgmCuda final : public Matcher {
+ public:
+  SgmCuda(const Search& search, Setup& setup)
+      : search_(search),
+        sgm_(setup, search),
+        volumes_(setup.allocate<std::uint8_t>(search.cells() * Paths)),
+        winners_(search, setup.device.info()) {
+    const DeviceInfo& device = setup.device.info();
+    cuda::require_launch(device, measure_views<mean_step>, contrast_threads);
+    cuda::require_launch(device, describe, describe_threads);
+    cuda::require_launch(device, compute_costs, cost_threads);
+    cuda::require_launch(device, walk_paths, path_threads);
+  }
+
+  void match(const Planes& planes, Stream stream) override {
+    cuda::launch(measure_views<mean_step>, {views, contrast_threads, 0, stream}, planes.grey, sgm_.contrast);
+    const dim3 tiles(ceil_div(search_.width, describe_width), ceil_div(search_.height, describe_height), views);
+    cuda::launch(describe, {tiles, dim3(describe_width, describe_height), 0, stream}, search_, planes, sgm_);
+    const dim3 runs(ceil_div(search_.width, cost_tile), search_.height);
+    cuda::launch(compute_costs, {runs, cost_threads, 0, stream}, search_, sgm_);
+    const dim3 lines(ceil_div(std::max(search_.width, search_.height) * lanes_per_line(search_), path_threads), Paths);
+    cuda::launch(walk_paths, {lines, path_threads, 0, stream}, search_, sgm_, volumes_);
+    winners_.run(planes, {reinterpret_cast<const uint4*>(volumes_)}, stream);
+  }
+
+ private:
+  Search search_;
+  SgmPlanes sgm_;
+  /// [path][y][x][padded]
+  std::uint8_t* volumes_;
+  WinnerPicker<PathSum<Paths>> winners_;
+};
+
+}  // namespace
+
+std::unique_ptr<Matcher> make_sgm_cuda(const Search& search, Setup& setup) {
+  if (search.paths == max_paths) {
+    return std::make_unique<SgmCuda<max_paths>>(search, setup);
+  }
+  return std::make_unique<SgmCuda<4>>(search, setup);
+}
+
+}  // namespace framering::stereo
