@@ -1,0 +1,172 @@
+// Picks the beamformer for a batch: the direct one for a frame or two, else the one on the matrix units.
+#include "kernels/ultrasound/beamform_direct.cuh"
+#include "kernels/ultrasound/beamform_matrix.cuh"
+#include "kernels/ultrasound/packing.cuh"
+#include "kernels/ultrasound/traces_cuda.cuh"
+
+namespace framering::ultrasound {
+namespace {
+
+constexpr int path_threads = 256;
+/// Each block of `bmode` reads all of its frame's peaks; with more than this, it had better find its own.
+constexpr int most_image_peaks = 4096;
+
+/// One thread for each pixel; blockIdx.y is the transmit.
+__global__ void __launch_bounds__(path_threads)
+    find_paths(Grid grid, const Firing* __restrict__ firings, int elements, float c, float* paths) {
+  const auto pixel = static_cast<int>(blockIdx.x * path_threads + threadIdx.x);
+  if (pixel >= grid.pixels()) {
+    return;
+  }
+  const int row = pixel / grid.columns;
+  const Point p = grid.at(pixel % grid.columns, row % grid.rows, row / grid.rows);
+  float path = far_away;
+  for (int element = 0; element < elements; ++element) {
+    path = fminf(path, firing_path(firings[blockIdx.y * elements + element], p, c));
+  }
+  paths[std::size_t{blockIdx.y} * grid.pixels() + pixel] = path;
+}
+
+struct Kernels {
+  decltype(&direct::beamform<Variant::line>) direct;
+  /// For 8, 16, 32 and 64 frames at a time.
+  std::array<decltype(&matrix::beamform<Variant::line, 8, 1>), 4> matrix;
+};
+
+template <Variant V>
+constexpr Kernels kernels_of{
+    direct::beamform<V>,
+    {matrix::beamform<V, 8, 1>, matrix::beamform<V, 16, 1>, matrix::beamform<V, 32, 1>, matrix::beamform<V, 32, 2>}};
+
+/// In the order of `Variant`.
+constexpr std::array variants{kernels_of<Variant::line>, kernels_of<Variant::shaped_line>, kernels_of<Variant::any>,
+                              kernels_of<Variant::any_cubic>};
+constexpr std::array packers{packing::pack<8>, packing::pack<16>, packing::pack<32>};
+
+class BeamformCuda final : public Runner {
+ public:
+  BeamformCuda(Beamforming& plan, Setup& setup)
+      : plan_(plan),
+        traces_(plan.acquisition.traces()),
+        processors_(setup.device.info().processors),
+        tables_(plan, setup),
+        converter_(traces_, traces_.dtype != complex64 || traces_.swapped, setup) {
+    require_launches(setup.device.info());
+    const int frames = setup.max_jobs * traces_.ensemble;
+    if (!is_direct(frames)) {
+      const Packed packed = Packed::of(nullptr, frames, traces_.per_frame(), traces_.samples);
+      packed_words_ = setup.allocate<std::uint32_t>(packed.group_words() * ceil_div(frames, packed.width));
+      input_peaks_ = setup.allocate<float>(std::size_t{packing::most_peaks} * frames);
+      inverse_scales_ = setup.allocate<float>(frames);
+      if (plan.demodulation != nullptr && plan.demodulation->can_pack()) {
+        plan.demodulation->packed_words = packed_words_;
+      }
+    }
+    if (plan.form == PixelForm::magnitude) {
+      plan.peaks.values = setup.allocate<float>(std::size_t{most_image_peaks} * frames);
+    }
+  }
+
+  void run(const Batch& batch) override {
+    const Focusing focusing = tables_.focusing();
+    if (tables_.paths_outdated()) {
+      const dim3 grid(ceil_div(focusing.grid.pixels(), path_threads), focusing.transmits);
+      cuda::launch(find_paths, {grid, path_threads, 0, batch.stream}, focusing.grid, tables_.firings(),
+                   plan_.acquisition.element_count(), plan_.c, tables_.paths());
+    }
+    const Kernels& kernels = variants[static_cast<std::size_t>(variant_for(focusing))];
+    if (is_direct(batch.jobs * traces_.ensemble)) {
+      run_direct(kernels, focusing, batch);
+    } else {
+      run_matrix(kernels, focusing, batch);
+    }
+  }
+
+  void resource_changed(const Resource& /*resource*/, const Region& /*region*/, Stream stream) override {
+    tables_.refresh(stream);
+  }
+
+ private:
+  static void require_launches(const DeviceInfo& device) {
+    for (const Kernels& kernels : variants) {
+      cuda::require_launch(device, kernels.direct, direct::most_slices * warp_size);
+      for (const auto kernel : kernels.matrix) {
+        cuda::require_launch(device, kernel, matrix::block_threads);
+      }
+    }
+    for (const auto kernel : packers) {
+      cuda::require_launch(device, kernel, packing::block_threads);
+    }
+    cuda::require_launch(device, packing::find_peaks, packing::block_threads);
+    cuda::require_launch(device, find_paths, path_threads);
+  }
+
+  [[nodiscard]] bool is_direct(int frames) const { return frames < Packed::least_frames && traces_.samples > 1; }
+
+  /// Lays blocks of the given size over the grid, and tells `bmode` about their peaks.
+  Image image_for(const Batch& batch, int columns, int rows, float tile_radius) {
+    const Grid& grid = plan_.focusing.grid;
+    const int across = ceil_div(grid.columns, columns);
+    const int down = ceil_div(grid.rows, rows);
+    const int blocks = across * down * grid.slabs;
+    plan_.peaks.count = plan_.form == PixelForm::magnitude && blocks <= most_image_peaks ? blocks : 0;
+    return {plan_.output(batch.outputs[0]), plan_.form, plan_.peaks, across, down, tile_radius};
+  }
+
+  void run_direct(const Kernels& kernels, const Focusing& focusing, const Batch& batch) {
+    const Frames input = converter_.convert(batch);
+    const Image image = image_for(batch, direct::tile_columns, direct::tile_rows,
+                                  focusing.grid.tile_radius(direct::tile_columns, direct::tile_rows));
+    const int blocks = image.across * image.down * focusing.grid.slabs;
+    // Each slice repeats the work of setting out, so there are only as many as it takes to fill the card.
+    const int slices = tuning("US_SLICES", std::clamp(ceil_div(processors_ * 30, blocks), 2, direct::most_slices));
+    cuda::launch(kernels.direct,
+                 {dim3(blocks, traces_.ensemble, batch.jobs), dim3(slices * warp_size), 0, batch.stream}, focusing,
+                 input, image);
+  }
+
+  void run_matrix(const Kernels& kernels, const Focusing& focusing, const Batch& batch) {
+    const int frames = batch.jobs * traces_.ensemble;
+    const Packed packed = Packed::of(packed_words_, frames, traces_.per_frame(), traces_.samples);
+    const auto width_index = static_cast<std::size_t>(packed.width / 16);
+    const int groups = ceil_div(frames, packed.width);
+    matrix::Scales scales{nullptr, 1 / Packed::scale_for_16_bits};
+    if (frames < Packed::least_frames || plan_.demodulation == nullptr || plan_.demodulation->packed_words == nullptr) {
+      const Frames input = converter_.convert(batch);
+      const auto samples = static_cast<int>(traces_.frame_samples());
+      const Peaks peaks{input_peaks_,
+                        std::clamp(ceil_div(samples, 8 * packing::block_threads), 1, packing::most_peaks)};
+      cuda::launch(packing::find_peaks,
+                   {dim3(peaks.count, traces_.ensemble, batch.jobs), packing::block_threads, 0, batch.stream}, input,
+                   samples, peaks);
+      const dim3 grid(ceil_div(packed.traces * packed.slots, packing::block_slots), groups);
+      cuda::launch(packers[width_index], {grid, packing::block_threads, 0, batch.stream}, input, frames,
+                   traces_.samples, peaks, packed, inverse_scales_);
+      scales.each = inverse_scales_;
+    }
+    const Image image =
+        image_for(batch, matrix::tile_columns * matrix::warps_across, matrix::tile_rows * matrix::warps_down,
+                  focusing.grid.tile_radius(matrix::tile_columns, matrix::tile_rows));
+    const int planes = groups % 2 == 0 ? tuning("US_PLANES", 2) : 1;
+    const dim3 grid(image.across * image.down * focusing.grid.slabs, groups / planes);
+    cuda::launch(kernels.matrix[width_index + planes - 1], {grid, matrix::block_threads, 0, batch.stream}, focusing,
+                 packed, scales, frames, image);
+  }
+
+  Beamforming& plan_;
+  const Traces& traces_;
+  int processors_;
+  DeviceTables tables_;
+  TraceConverter<Complex> converter_;
+  std::uint32_t* packed_words_ = nullptr;
+  float* input_peaks_ = nullptr;
+  float* inverse_scales_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> make_beamform_cuda(Beamforming& beamforming, Setup& setup) {
+  return std::make_unique<BeamformCuda>(beamforming, setup);
+}
+
+}  // namespace framering::ultrasound

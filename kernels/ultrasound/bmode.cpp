@@ -1,0 +1,76 @@
+#include "kernels/ultrasound/bmode.hpp"
+
+namespace framering::ultrasound {
+namespace {
+
+constexpr std::int64_t max_pixels = std::int64_t{1} << 30;
+
+class BmodePlan final : public Plan {
+ public:
+  explicit BmodePlan(PlanContext& context)
+      : has_ensemble_(maps_over_ensemble(context)), on_gpu_(context.device->backend == Backend::cuda) {
+    const Shape& shape = context.inputs[0].shape;
+    const Shape image = has_ensemble_ ? shape.without_first() : shape;
+    if (image.rank() < 1 || image.rank() > 3) {
+      throw Error(Code::shape, "the input has the shape ", shape, "; it must be an image or a volume",
+                  has_ensemble_ ? " for each frame of the ensemble" : "");
+    }
+    if (image.count() > max_pixels) {
+      throw Error(Code::shape, "the input ", shape, " has more than the limit of ", max_pixels, " pixels");
+    }
+    compression_.dtype = context.inputs[0].dtype;
+    compression_.ensemble = has_ensemble_ ? ensemble_length(shape, 1) : 1;
+    traits.streamed_outputs = 1;
+  }
+
+  Status update(const Update& update) override {
+    const Frame& input = update.inputs[0];
+    update.outputs[0] = {uint8, input.shape, input.geometry};
+    compression_.pixels = static_cast<int>(input.shape.count() / compression_.ensemble);
+    const double levels_per_db = 255 / update.live_number("dynamic_range");
+    compression_.scale = {static_cast<float>(255 + levels_per_db * update.live_number("gain")),
+                          static_cast<float>(levels_per_db * 20 * std::log10(2.0))};
+    const double reference = update.live_number("reference");
+    compression_.reference = reference == 0 ? 0 : static_cast<float>(std::max(reference, 1e-37));
+    return {};
+  }
+
+  void connect(std::span<const Upstream> upstream) override {
+    Beamforming* beamforming = beamforming_of(upstream[0].plan);
+    if (on_gpu_ && upstream[0].exclusive && beamforming != nullptr) {
+      beamforming->form = PixelForm::magnitude;
+      compression_.dtype = float32;
+      compression_.beamforming = beamforming;
+    }
+  }
+
+  std::unique_ptr<Runner> cpu(Setup& setup) override { return make_bmode_cpu(compression_, setup); }
+  std::unique_ptr<Runner> cuda(Setup& setup) override {
+    return FRAMERING_CUDA_RUNNER(make_bmode_cuda(compression_, setup));
+  }
+
+ private:
+  bool has_ensemble_;
+  bool on_gpu_;
+  Compression compression_;
+};
+
+}  // namespace
+
+Kernel bmode_kernel() {
+  return {
+      .name = "bmode",
+      .family = "ultrasound",
+      .help = "Turns an image's magnitudes into grey levels on a decibel scale.",
+      .inputs = {{"image", "[z, x] or [z, y, x]", {complex64, complex128, float32, float64}}},
+      .outputs = {{"image", "uint8, of the input's shape"}},
+      .params = {Param::real("dynamic_range", "from black to white").in("dB").between(0.1, 1000).by_default(60).live(),
+                 Param::real("gain", "brightens the picture").in("dB").between(-1000, 1000).by_default(0).live(),
+                 Param::real("reference", "the magnitude that is white at a gain of 0; 0 takes each frame's maximum")
+                     .between(0, 1e38)
+                     .by_default(0)
+                     .live()},
+      .plan = make_plan<BmodePlan>};
+}
+
+}  // namespace framering::ultrasound

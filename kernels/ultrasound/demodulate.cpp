@@ -1,0 +1,177 @@
+#include "kernels/ultrasound/demodulate.hpp"
+
+#include <numbers>
+#include <numeric>
+
+namespace framering::ultrasound {
+namespace {
+
+using std::numbers::pi;
+
+constexpr int max_decimate = 64;
+/// The taps and the samples under them fit the shared memory of every card.
+constexpr int max_reach = 2048;
+/// The share of the response's energy that the filter's cut-off tails may hold: -58 dB.
+constexpr double tail_energy = 1.6e-6;
+
+double cutoff_of(const PlanContext& context) {
+  const double fs = context.real("fs");
+  const double fc = context.real("fc");
+  if (context.has("bandwidth")) {
+    const double cutoff = context.real("bandwidth") * fc / 2;
+    if (cutoff >= fs / 2) {
+      throw Error(Code::invalid, "bandwidth is ", context.real("bandwidth"),
+                  "; it is a fraction of fc, and must be below fs / fc = ", fs / fc);
+    }
+    return cutoff;
+  }
+  const double cutoff = std::abs(std::fmod(2 * fc + fs / 2, fs) - fs / 2) / 2;
+  if (cutoff < 1e-9 * fs) {
+    throw Error(Code::invalid, "at fs = ", fs, " and fc = ", fc,
+                " the band aliases onto its own mirror image; sample at another rate, or give bandwidth");
+  }
+  return cutoff;
+}
+
+/// Runs a fifth-order Butterworth low-pass over the signal; `warped` is tan(pi f0 / fs).
+void butterworth(std::vector<double>& signal, double warped) {
+  const auto section = [&](std::array<double, 3> b, std::array<double, 3> a) {
+    double first = 0;
+    double second = 0;
+    for (double& value : signal) {
+      const double out = (b[0] * value + first) / a[0];
+      first = b[1] * value - a[1] * out + second;
+      second = b[2] * value - a[2] * out;
+      value = out;
+    }
+  };
+  const double squared = warped * warped;
+  section({warped, warped, 0}, {warped + 1, warped - 1, 0});
+  for (const double angle : {pi / 5, 2 * pi / 5}) {
+    const double damping = 2 * std::cos(angle) * warped;
+    section({squared, 2 * squared, squared}, {1 + damping + squared, 2 * (squared - 1), 1 - damping + squared});
+  }
+}
+
+/// The zero-phase impulse response from its centre outwards, as far as it matters to a trace of `samples`.
+std::vector<double> half_response(double cutoff, double fs, int samples) {
+  // The slowest pole decays by a factor of e in about half a period of the cut-off, or of its distance from fs / 2.
+  const double settled = 12 * fs / std::min(cutoff, fs / 2 - cutoff);
+  std::vector<double> response(static_cast<std::size_t>(std::min(settled, 64.0 * max_reach)) + 1);
+  response[0] = 1;
+  const double warped = std::tan(pi * cutoff / fs);
+  butterworth(response, warped);
+  response.insert(response.begin(), response.size(), 0);
+  std::reverse(response.begin(), response.end());
+  butterworth(response, warped);
+  response.erase(response.begin(), response.begin() + static_cast<std::ptrdiff_t>(response.size() / 2 - 1));
+
+  const double allowed = tail_energy * std::inner_product(response.begin(), response.end(), response.begin(), 0.0);
+  for (double tail = 0; response.size() > 1 && (tail += response.back() * response.back()) < allowed;) {
+    response.pop_back();
+  }
+  response.resize(std::min(response.size(), static_cast<std::size_t>(samples)));
+  if (response.size() > max_reach + 1) {
+    throw Error(Code::limit, "a cut-off of ", cutoff, " Hz at fs = ", fs, " needs a filter longer than the limit of ",
+                2 * max_reach + 1, " taps; give a bandwidth that puts it between fs / 600 and 0.49 fs");
+  }
+  return response;
+}
+
+Complex phasor(double gain, double cycles) {
+  const std::complex<double> value = gain * std::polar(1.0, 2 * pi * (cycles - std::round(cycles)));
+  return {static_cast<float>(value.real()), static_cast<float>(value.imag())};
+}
+
+class DemodulatePlan final : public Plan {
+ public:
+  explicit DemodulatePlan(PlanContext& context) : opened_(context.inputs[0].shape) {
+    const double fs = context.real("fs");
+    const double fc = context.real("fc");
+    const std::size_t times = context.reals("t0").size();
+    const Traces& input = demodulation.input = describe_traces(context, times > 1 ? static_cast<int>(times) : 0, false);
+    demodulation.decimate = context.integer("decimate");
+    demodulation.outputs = ceil_div(input.samples, demodulation.decimate);
+    design_filter(half_response(cutoff_of(context), fs, input.samples), fc / fs);
+    for (const double t0 : context.reals("t0")) {
+      for (int m = 0; m < demodulation.outputs; ++m) {
+        demodulation.mixer.push_back(phasor(1, -fc * (t0 + m * demodulation.decimate / fs)));
+      }
+    }
+    demodulation.mixer_stride = times > 1 ? demodulation.outputs : 0;
+
+    context.hand_on("fs", fs / demodulation.decimate);
+    context.hand_on("t0", context.value("t0"));
+    context.hand_on("fd", fc);
+    context.hand_on("layout", "elements_samples");
+
+    // Longer traces are split among blocks, each of which reads all of the trace for its mean.
+    constexpr int longest_streamed = 8192;
+    const bool direct = !input.swapped && (input.dtype == int16 || input.dtype == uint16 || input.dtype == float32);
+    traits.streamed_inputs = direct && !input.has_ensemble && input.samples <= longest_streamed ? 1 : 0;
+    traits.working_bytes = (demodulation.taps.size() + demodulation.mixer.size()) * sizeof(Complex);
+    if (!direct && context.device->backend == Backend::cuda) {
+      traits.working_bytes_per_job = input.frame_samples() * sizeof(float) * static_cast<std::size_t>(input.ensemble);
+    }
+  }
+
+  Status update(const Update& update) override {
+    if (update.inputs[0].shape != opened_) {
+      return Status::failure(Code::shape, "the input's shape cannot change while the channel is open");
+    }
+    Frame& output = update.outputs[0] = {complex64, opened_};
+    output.shape[-2] = demodulation.input.channels;
+    output.shape[-1] = demodulation.outputs;
+    return {};
+  }
+
+  std::unique_ptr<Runner> cpu(Setup& setup) override { return make_demodulate_cpu(demodulation, setup); }
+  std::unique_ptr<Runner> cuda(Setup& setup) override {
+    return FRAMERING_CUDA_RUNNER(make_demodulate_cuda(demodulation, setup));
+  }
+
+  Demodulation demodulation;
+
+ private:
+  void design_filter(const std::vector<double>& response, double cycles_per_sample) {
+    const int reach = demodulation.reach = static_cast<int>(response.size()) - 1;
+    const int phases = demodulation.decimate;
+    const int per_phase = demodulation.taps_per_phase = round_up(ceil_div(2 * reach + 1, phases), Demodulation::step);
+    demodulation.taps.resize(static_cast<std::size_t>(phases) * static_cast<std::size_t>(per_phase));
+    for (int tap = 0; tap <= 2 * reach; ++tap) {
+      const int index = tap % phases * per_phase + tap / phases;
+      demodulation.taps[static_cast<std::size_t>(index)] =
+          phasor(2 * response[static_cast<std::size_t>(std::abs(tap - reach))], -cycles_per_sample * (tap - reach));
+    }
+  }
+
+  Shape opened_;
+};
+
+}  // namespace
+
+Demodulation* demodulation_of(Plan* plan) {
+  auto* demodulate = dynamic_cast<DemodulatePlan*>(plan);
+  return demodulate == nullptr ? nullptr : &demodulate->demodulation;
+}
+
+Kernel demodulate_kernel() {
+  return {.name = "demodulate",
+          .family = "ultrasound",
+          .help = "Turns RF traces into IQ: removes each trace's mean, mixes it down by fc and low-passes it.",
+          .inputs = {{"rf",
+                      "[elements, samples] or [transmits, elements, samples]",
+                      {uint8, int8, uint16, int16, uint32, int32, uint64, int64, float32, float64},
+                      {2, 3, 4}}},
+          .outputs = {{"image", "complex64 IQ traces, samples last"}},
+          .resources = {channel_map_resource()},
+          .params = trace_params(
+              {center_frequency_param().required(),
+               Param::real("bandwidth", "width of the band that is kept, as a fraction of fc")
+                   .above(0)
+                   .when_absent("the widest band that stays clear of its mirror image"),
+               Param::integer("decimate", "keeps every nth sample").between(1, max_decimate).by_default(1)}),
+          .plan = make_plan<DemodulatePlan>};
+}
+
+}  // namespace framering::ultrasound

@@ -1,0 +1,44 @@
+// `demodulate`. Mixing and then low-passing equals band-passing with complex taps and then mixing, which works on
+// real samples and only for the outputs that decimation keeps:
+//
+//     IQ[m] = mixer[m] * sum over p, q of taps[p][q] * rf[(m + q) * decimate + p - reach]
+#pragma once
+
+#include "kernels/ultrasound/traces.hpp"
+
+namespace framering::ultrasound {
+
+struct Demodulation {
+  /// Kernels take taps, and make outputs, this many at a time.
+  static constexpr int step = 4;
+
+  Traces input;
+  int decimate = 1;
+  int outputs = 1;
+  /// How far the filter reaches to either side, in input samples.
+  int reach = 0;
+  /// A multiple of `step`.
+  int taps_per_phase = step;
+  std::vector<Complex> taps;
+  /// `outputs` phasors for each transmit, or for all of them if they share one `t0`.
+  std::vector<Complex> mixer;
+  int mixer_stride = 0;
+  /// Set by the GPU's `beamform` when it is the only reader: batches of many frames go here, as `Packed`.
+  std::uint32_t* packed_words = nullptr;
+
+  [[nodiscard]] std::size_t frame_bytes() const {
+    return static_cast<std::size_t>(input.per_frame()) * static_cast<std::size_t>(outputs) * sizeof(Complex);
+  }
+  /// Whether the GPU can write `Packed` directly: the input bounds the output, and the filter is of ordinary length.
+  [[nodiscard]] bool can_pack() const { return size_of(input.dtype) <= 2 && decimate * (taps_per_phase + 100) <= 1200; }
+};
+
+Kernel demodulate_kernel();
+
+/// Null unless the plan is one of `demodulate`.
+Demodulation* demodulation_of(Plan* plan);
+
+std::unique_ptr<Runner> make_demodulate_cpu(const Demodulation& demodulation, Setup& setup);
+std::unique_ptr<Runner> make_demodulate_cuda(const Demodulation& demodulation, Setup& setup);
+
+}  // namespace framering::ultrasound

@@ -1,0 +1,52 @@
+// Frames and ensembles. A job is one frame, or an ensemble of them where a Doppler stage is involved; the stages
+// before that one see a batch as one flat run of frames.
+#pragma once
+
+#include "kernels/stage/plan.hpp"
+
+namespace framering::ultrasound {
+
+inline constexpr int max_ensemble = 1024;
+
+struct alignas(8) Complex {
+  float re;
+  float im;
+};
+
+FRAMERING_HD Complex operator*(Complex a, Complex b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
+FRAMERING_HD Complex conj(Complex a) { return {a.re, -a.im}; }
+
+/// The frames of all jobs of a batch.
+struct Frames {
+  Buffer jobs;
+  int per_job = 1;
+  std::size_t frame_bytes = 0;
+
+  /// Frames that follow one another with no gap.
+  static Frames dense(void* data, std::size_t bytes) { return {{static_cast<std::byte*>(data), bytes}, 1, bytes}; }
+
+  template <typename T>
+  [[nodiscard]] FRAMERING_HD T* at(int frame) const {
+    if (per_job == 1) {
+      return jobs.job<T>(frame);
+    }
+    const int job = frame / per_job;
+    return reinterpret_cast<T*>(jobs.job<std::byte>(job) +
+                                static_cast<std::size_t>(frame - job * per_job) * frame_bytes);
+  }
+};
+
+/// Tells later stages, on every branch, whether this stage's output has a leading ensemble axis.
+void hand_on_ensemble(PlanContext& context, bool has_axis);
+
+/// Whether the stage's input has a leading ensemble axis. The answer is handed on.
+bool maps_over_ensemble(PlanContext& context);
+
+/// The length of the input's leading axis. Throws unless it lies from `least` to `max_ensemble`.
+int ensemble_length(const Shape& shape, int least);
+
+// Parameters that several kernels declare.
+Param center_frequency_param();
+Param sound_speed_param();
+
+}  // namespace framering::ultrasound
