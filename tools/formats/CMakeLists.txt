@@ -9,3 +9,19 @@ add_library(framering_formats STATIC convert.cpp file.cpp format.cpp nifti.cpp n
             whole_array.cpp)
 target_include_directories(framering_formats SYSTEM PRIVATE ${NIFTI_INCLUDE_DIR})
 target_link_libraries(framering_formats PUBLIC framering_internal PRIVATE ZLIB::ZLIB PNG::PNG ${NIFTI_LIBRARY})
+
+find_package(TIFF 4.5 REQUIRED)
+find_path(MATIO_INCLUDE_DIR matio.h REQUIRED)
+find_library(MATIO_LIBRARY matio REQUIRED)
+# GDCMConfig.cmake also names programs and bindings that its package lacks.
+find_path(GDCM_INCLUDE_DIR gdcmImageReader.h PATH_SUFFIXES gdcm-3.0 gdcm-3.1 gdcm-3.2 gdcm REQUIRED)
+foreach(part MSFF DSED Common)
+  find_library(GDCM_${part}_LIBRARY gdcm${part} REQUIRED)
+  list(APPEND gdcm_libraries ${GDCM_${part}_LIBRARY})
+endforeach()
+
+# `open_input` and `create_output`, which add TIFF, DICOM and MATLAB.
+add_library(framering_all_formats STATIC any_file.cpp dicom.cpp dicom_image.cpp isolate.cpp matlab.cpp tiff.cpp
+            tiff_reader.cpp)
+target_include_directories(framering_all_formats SYSTEM PUBLIC ${GDCM_INCLUDE_DIR} ${MATIO_INCLUDE_DIR})
+target_link_libraries(framering_all_formats PUBLIC framering_formats TIFF::TIFF ${MATIO_LIBRARY} ${gdcm_libraries})

@@ -17,17 +17,24 @@ inline constexpr std::size_t max_series_bytes = std::size_t{16} << 40U;
 
 /// What a file says besides its elements and their geometry.
 struct Details {
+  /// Numbered as in NIfTI.
   enum class Unit { unknown, metre, millimetre, micrometre };
+
+  /// The range of values that a viewer should show.
+  struct Window {
+    enum class Curve { linear, exact, sigmoid };
+    double centre = 0;
+    double width = 0;
+    Curve curve = Curve::linear;
+  };
 
   /// Whether the last axis holds colour channels. Absent where only the shape can tell.
   std::optional<bool> colour{};
-  std::optional<Array> palette{};                 ///< uint8 [n, 3], which the elements index.
-  std::optional<std::array<double, 2>> window{};  ///< Centre and width.
-  std::string window_shape{};                     ///< linear, exact or sigmoid, where there is a window.
-  bool inverted = false;                          ///< The lowest value is shown white.
-  Unit unit = Unit::unknown;                      ///< Of the geometry.
-  int space = 1;                                  ///< NIfTI's code for the geometry's world; 1 is the scanner's.
-  double time_step_s = 0;                         ///< Between the volumes of a series; 0 if unknown.
+  std::optional<Window> window{};
+  bool inverted = false;      ///< The lowest value is shown white.
+  Unit unit = Unit::unknown;  ///< Of the geometry.
+  int space = 1;              ///< NIfTI's code for the geometry's world; 1 is the scanner's.
+  double time_step_s = 0;     ///< Between the volumes of a series; 0 if unknown.
 };
 
 /// An open input, whose elements are read on demand.
@@ -40,6 +47,7 @@ class Source {
   std::string name;  ///< For messages.
   Frame frame;
   Details details;
+  std::optional<Array> palette;  ///< uint8 [n, 3], which the elements index.
 };
 
 /// What an output file will hold.
@@ -72,8 +80,8 @@ Array read_array(const std::filesystem::path& path);
 void write_array(const std::filesystem::path& path, const Array& array);
 
 /// Opens a file of any format, or a folder of DICOM slices. `FILE:N` picks index N of the leading axis, and
-/// `FILE:NAME` a MATLAB variable.
-std::unique_ptr<Source> open_input(const std::string& argument);
+/// `FILE:NAME` a MATLAB variable. `axes` permutes it: before the index is picked if it names all the file's axes.
+std::unique_ptr<Source> open_input(const std::string& argument, const std::vector<int>& axes = {});
 /// Throws unless `create_output` knows the extension and the folder can be written.
 void check_output(const std::filesystem::path& path);
 std::unique_ptr<Sink> create_output(const std::filesystem::path& path, const Layout& layout);

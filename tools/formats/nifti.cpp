@@ -101,8 +101,7 @@ Details details_of(const Header& header) {
     details.time_step_s = header.pixdim[4] * (unit == NIFTI_UNITS_MSEC ? 1e-3 : unit == NIFTI_UNITS_USEC ? 1e-6 : 1.0);
   }
   if (const double width = header.cal_max - header.cal_min; width > 0 && std::isfinite(width)) {
-    details.window = {header.cal_min + width / 2, width};
-    details.window_shape = "exact";
+    details.window = {header.cal_min + width / 2, width, Details::Window::Curve::exact};
   }
   return details;
 }
@@ -194,8 +193,8 @@ std::string header_for(const Layout& layout, const std::vector<std::int64_t>& ex
     header.xyzt_units |= NIFTI_UNITS_SEC;
   }
   if (const auto& window = layout.details.window) {
-    header.cal_min = (*window)[0] - (*window)[1] / 2;
-    header.cal_max = (*window)[0] + (*window)[1] / 2;
+    header.cal_min = window->centre - window->width / 2;
+    header.cal_max = window->centre + window->width / 2;
   }
   if (layout.frame.geometry) {
     set_geometry(header, *layout.frame.geometry, layout.details.space);

@@ -72,6 +72,14 @@ class TransposedSource : public Source {
     }
   }
 
+  /// One permutation of the file that does this one and then `axes`.
+  std::unique_ptr<Source> followed_by(std::vector<int> axes) {
+    for (int& axis : axes) {
+      axis = axes_[axis];
+    }
+    return transpose(std::move(inner_), axes);
+  }
+
  private:
   static constexpr std::size_t window_bytes = 32U << 20U;
   /// Reading past a gap this small is cheaper than seeking.
@@ -169,7 +177,7 @@ Array read_all(Source& source) {
 std::unique_ptr<Source> hold(std::string name, Array array, Details details) {
   auto source = std::make_unique<HeldSource>(std::move(array));
   source->name = std::move(name);
-  source->details = std::move(details);
+  source->details = details;
   return source;
 }
 
@@ -199,6 +207,9 @@ std::unique_ptr<Source> transpose(std::unique_ptr<Source> source, const std::vec
   }
   if (counted == in_order) {
     return source;
+  }
+  if (auto* earlier = dynamic_cast<TransposedSource*>(source.get())) {
+    return earlier->followed_by(counted);
   }
   return std::make_unique<TransposedSource>(std::move(source), counted);
 }

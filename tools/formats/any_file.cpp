@@ -1,0 +1,74 @@
+// Every format together, and the syntax of an input argument.
+#include <charconv>
+
+#include "tools/formats/file.hpp"
+#include "tools/formats/format.hpp"
+
+namespace framering::formats {
+namespace {
+
+constexpr std::array<Writer, 7> writers{{{".npy", create_npy},
+                                         {".png", create_png},
+                                         {".tif", create_tiff},
+                                         {".tiff", create_tiff},
+                                         {".nii", create_nifti},
+                                         {".nii.gz", create_nifti},
+                                         {".tsv", create_tsv}}};
+
+struct Argument {
+  std::string path;
+  std::string variable{};
+  std::optional<std::int64_t> index{};
+};
+
+/// `FILE[:NAME][:N]`. A file that exists under the whole name is meant, whatever colons it has.
+Argument parse(const std::string& text) {
+  Argument argument{text};
+  for (std::error_code error; !std::filesystem::exists(argument.path, error) && argument.variable.empty();) {
+    const std::size_t colon = argument.path.find_last_of(":/");
+    if (colon == std::string::npos || argument.path[colon] != ':' || colon == 0) {
+      break;
+    }
+    const std::string suffix = argument.path.substr(colon + 1);
+    std::int64_t index = 0;
+    const auto [end, failure] = std::from_chars(suffix.data(), suffix.data() + suffix.size(), index);
+    if (failure == std::errc() && *end == '\0' && !argument.index) {
+      argument.index = index;
+    } else {
+      argument.variable = suffix;
+    }
+    argument.path.resize(colon);
+  }
+  std::error_code error;
+  return std::filesystem::exists(argument.path, error) ? argument : Argument{text};
+}
+
+}  // namespace
+
+std::unique_ptr<Source> open_input(const std::string& argument, const std::vector<int>& axes) {
+  // A DICOM file may begin with a TIFF header, so it is tried first.
+  const std::array readers{npy_reader, png_reader, dicom_reader, tiff_reader, nifti_reader, matlab_reader};
+  const auto [path, variable, index] = parse(argument);
+  std::error_code error;
+  auto source = std::filesystem::is_directory(path, error) && variable.empty() ? open_dicom_folder(path)
+                                                                               : open_with(readers, path, variable);
+  const bool picks_first = index && std::ssize(axes) != source->frame.shape.rank();
+  if (picks_first) {
+    source = pick(std::move(source), *index);
+  }
+  if (!axes.empty()) {
+    source = transpose(std::move(source), axes);
+  }
+  return index && !picks_first ? pick(std::move(source), *index) : std::move(source);
+}
+
+void check_output(const std::filesystem::path& path) {
+  writer_for(writers, path);
+  const OutputFile trial(path);
+}
+
+std::unique_ptr<Sink> create_output(const std::filesystem::path& path, const Layout& layout) {
+  return writer_for(writers, path).create(path, layout);
+}
+
+}  // namespace framering::formats

@@ -1,0 +1,132 @@
+// Opening and writing TIFF, through libtiff.
+#include "tools/formats/tiff.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <framering/text.hpp>
+
+#include "tools/formats/file.hpp"
+
+namespace framering::formats {
+namespace {
+
+class TiffSink : public Sink {
+ public:
+  TiffSink(const std::filesystem::path& path, const Layout& layout)
+      : file_(path), layout_(layout), pictures_(file_.name(), layout) {
+    // Classic TIFF ends at 4 GiB, and each page's directory needs room too.
+    constexpr std::size_t classic_bytes = 4'000'000'000;
+    constexpr std::size_t directory_bytes = 512;
+    const bool is_big = layout.frame.bytes() + pictures_.count * directory_bytes > classic_bytes;
+    tiff_ = std::make_unique<Tiff>(file_.name(), fcntl(file_.descriptor(), F_DUPFD_CLOEXEC, 0), is_big ? "w8" : "w");
+  }
+
+  void append(std::span<const std::byte> elements) override {
+    const std::size_t bytes = pictures_.values() * size_of(layout_.frame.dtype);
+    for (std::size_t at = 0; at < elements.size(); at += bytes) {
+      write_page(elements.subspan(at, bytes));
+    }
+  }
+
+  void finish() override {
+    tiff_->check(TIFFFlush(*tiff_) == 1);
+    tiff_.reset();
+    file_.finish();
+  }
+
+  void commit() override { file_.commit(); }
+
+ private:
+  void write_page(std::span<const std::byte> picture) {
+    constexpr std::size_t strip_bytes = 256U << 10U;
+    const Tiff& tiff = *tiff_;
+    const DType dtype = layout_.frame.dtype;
+    const std::size_t row_bytes = picture.size() / pictures_.height;
+    const std::size_t rows = std::clamp<std::size_t>(strip_bytes / row_bytes, 1, pictures_.height);
+    TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, static_cast<std::uint32_t>(pictures_.width));
+    TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, static_cast<std::uint32_t>(pictures_.height));
+    TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, static_cast<std::uint32_t>(rows));
+    TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, static_cast<int>(pictures_.channels));
+    TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, static_cast<int>(8 * size_of(dtype)));
+    TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, sample_format_of(dtype));
+    TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
+    TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, pictures_.channels >= 3 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK);
+    if (pictures_.channels % 2 == 0) {
+      const std::uint16_t alpha = EXTRASAMPLE_UNASSALPHA;
+      TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, &alpha);
+    }
+    if (layout_.frame.geometry) {
+      write_spacing(*layout_.frame.geometry);
+    }
+    for (std::size_t at = 0, strip = 0; at < picture.size(); at += rows * row_bytes, ++strip) {
+      const auto bytes = static_cast<tmsize_t>(std::min(rows * row_bytes, picture.size() - at));
+      tiff.check(TIFFWriteRawStrip(tiff, strip, const_cast<std::byte*>(&picture[at]), bytes) == bytes);
+    }
+    tiff.check(TIFFWriteDirectory(tiff) == 1);
+    ++pages_;
+  }
+
+  /// As ImageJ does, which is the common way to give a stack's third spacing.
+  void write_spacing(const Geometry& geometry) {
+    constexpr std::array units{"unit", "m", "mm", "micron"};
+    TIFFSetField(*tiff_, TIFFTAG_RESOLUTIONUNIT, RESUNIT_NONE);
+    TIFFSetField(*tiff_, TIFFTAG_XRESOLUTION, 1 / geometry.spacing(0));
+    TIFFSetField(*tiff_, TIFFTAG_YRESOLUTION, 1 / geometry.spacing(1));
+    if (pages_ == 0) {
+      const std::string description = concat("ImageJ=1.11a\nimages=", pictures_.count, "\nslices=", pictures_.count,
+                                             "\nunit=", units.at(static_cast<std::size_t>(layout_.details.unit)),
+                                             "\nspacing=", geometry.spacing(2), '\n');
+      TIFFSetField(*tiff_, TIFFTAG_IMAGEDESCRIPTION, description.c_str());
+    }
+  }
+
+  OutputFile file_;
+  Layout layout_;
+  Pictures pictures_;
+  std::unique_ptr<Tiff> tiff_;
+  std::int64_t pages_ = 0;
+};
+
+}  // namespace
+
+Tiff::Tiff(std::string name, int descriptor, const char* mode) : name_(std::move(name)) {
+  const auto on_error = [](TIFF*, void* complaint, const char*, const char* format, va_list arguments) {
+    if (auto& first = *static_cast<std::string*>(complaint); first.empty()) {
+      std::array<char, 256> text{};
+      std::vsnprintf(text.data(), text.size(), format, arguments);
+      first = text.data();
+    }
+    return 1;
+  };
+  const auto on_warning = [](TIFF*, void*, const char*, const char*, va_list) { return 1; };
+  TIFFOpenOptions* options = TIFFOpenOptionsAlloc();
+  TIFFOpenOptionsSetErrorHandlerExtR(options, on_error, &complaint_);
+  TIFFOpenOptionsSetWarningHandlerExtR(options, on_warning, nullptr);
+  handle_ = TIFFFdOpenExt(descriptor, "TIFF", mode, options);
+  TIFFOpenOptionsFree(options);
+  if (handle_ == nullptr) {
+    close(descriptor);
+    check(false);
+  }
+}
+
+void Tiff::check(bool succeeded) const {
+  if (!succeeded) {
+    const bool writing = handle_ != nullptr && TIFFGetMode(handle_) != O_RDONLY;
+    throw bad_file(name_, writing ? "cannot write it: " : "it is truncated or damaged TIFF: ", printable(complaint_));
+  }
+}
+
+std::uint16_t sample_format_of(DType dtype) {
+  if (is_integer(dtype)) {
+    return framering::name_of(dtype)[0] == 'u' ? SAMPLEFORMAT_UINT : SAMPLEFORMAT_INT;
+  }
+  return is_complex(dtype) ? SAMPLEFORMAT_COMPLEXIEEEFP : SAMPLEFORMAT_IEEEFP;
+}
+
+std::unique_ptr<Sink> create_tiff(const std::filesystem::path& path, const Layout& layout) {
+  return std::make_unique<TiffSink>(path, layout);
+}
+
+}  // namespace framering::formats
