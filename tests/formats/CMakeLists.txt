@@ -1,1 +1,2 @@
-framering_add_test(formats_test SOURCES array_files_test.cpp LIBRARIES framering_formats)
+file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+framering_add_test(formats_test SOURCES ${tests} LIBRARIES framering_all_formats)

@@ -48,6 +48,16 @@ inline std::string content_of(const std::filesystem::path& path) {
   return concat(std::ifstream(path, std::ios::binary).rdbuf());
 }
 
+inline Array load(const std::string& argument) { return formats::read_all(*formats::open_input(argument)); }
+
+inline std::string save(const std::string& path, const Array& array, const formats::Details& details = {}) {
+  const auto sink = formats::create_output(path, {array.frame, false, details});
+  sink->append(array.bytes);
+  sink->finish();
+  sink->commit();
+  return path;
+}
+
 inline std::vector<double> numbers(const Array& array) { return formats::as_doubles(array.frame.dtype, array.bytes); }
 
 /// Element i is i modulo 127, which every dtype holds.

@@ -135,7 +135,7 @@ Decoded stack(const std::string& name, Image image, bool sorts) {
 }
 
 void add_slices(const std::string& name, Image& all, Image more) {
-  const Frame& first = all.slices[0].pixels.frame;
+  const Frame first = all.slices[0].pixels.frame;
   if (more.series != all.series) {
     throw bad_file(name, "it holds more than one series: ", all.name, " is of ", all.series, " and ", more.name, " of ",
                    more.series, "; give each series its own folder");

@@ -25,6 +25,7 @@ enum Key : std::uint32_t {
   rescale_intercept = 0x0028'1052,
   rescale_slope = 0x0028'1053,
   window_function = 0x0028'1056,
+  palette_descriptor = 0x0028'1101,
   shared_groups = 0x5200'9229,
   per_frame_groups = 0x5200'9230,
 };
@@ -60,16 +61,20 @@ class Attributes {
     sets_.push_back(&file);
   }
 
-  [[nodiscard]] std::string text(Key key) const {
+  [[nodiscard]] std::string bytes(Key key) const {
     for (const gdcm::DataSet* set : sets_) {
       const gdcm::Tag tag(key);
       if (const gdcm::ByteValue* value =
               set->FindDataElement(tag) ? set->GetDataElement(tag).GetByteValue() : nullptr) {
-        std::string text(value->GetPointer(), value->GetLength());
-        return text.erase(text.find_last_not_of(std::string_view(" \0", 2)) + 1);
+        return {value->GetPointer(), value->GetLength()};
       }
     }
     return "";
+  }
+
+  [[nodiscard]] std::string text(Key key) const {
+    const std::string padded = bytes(key);
+    return padded.substr(0, padded.find_last_not_of(std::string_view(" \0", 2)) + 1);
   }
 
   [[nodiscard]] std::vector<double> numbers(Key key) const {
@@ -165,17 +170,17 @@ Array read_pixels(const std::string& name, const gdcm::Image& image) {
   return pixels;
 }
 
-/// Values below the first one that the palette maps take its first colour.
+/// Entries of 16 bits give their high byte.
 Array palette_of(const gdcm::LookupTable& table) {
-  std::array<unsigned short, 3> length_first_bits{};
-  table.GetLUTDescriptor(gdcm::LookupTable::RED, length_first_bits[0], length_first_bits[1], length_first_bits[2]);
-  const std::int64_t first = length_first_bits[1];
   const std::size_t entry_bytes = table.GetBitSample() / 8;
-  const std::int64_t most = std::int64_t{1} << table.GetBitSample();
-  Array palette(uint8, {std::min<std::int64_t>(first + table.GetLUTLength(gdcm::LookupTable::RED), most), 3});
-  for (std::size_t i = 0; i < palette.bytes.size(); ++i) {
-    const std::size_t entry = std::max<std::int64_t>(0, static_cast<std::int64_t>(i / 3) - first) * 3 + i % 3;
-    palette.bytes[i] = static_cast<std::byte>(table.GetPointer()[(entry + 1) * entry_bytes - 1]);
+  Array palette(uint8, {std::min(table.GetLUTLength(gdcm::LookupTable::RED), 1U << table.GetBitSample()), 3});
+  std::vector<unsigned char> entries(std::size_t{2} << 16U);
+  for (const auto channel : {gdcm::LookupTable::RED, gdcm::LookupTable::GREEN, gdcm::LookupTable::BLUE}) {
+    unsigned length = 0;
+    table.GetLUT(channel, entries.data(), length);
+    for (std::size_t i = 0; i < palette.bytes.size() / 3; ++i) {
+      palette.bytes[3 * i + channel] = static_cast<std::byte>(entries[(i + 1) * entry_bytes - 1]);
+    }
   }
   return palette;
 }
@@ -263,6 +268,10 @@ std::optional<Image> decode(const std::filesystem::path& path) {
   result.details.inverted = photometric == Photometric::MONOCHROME1;
   if (photometric == Photometric::PALETTE_COLOR) {
     result.palette = palette_of(image.GetLUT());
+    std::array<std::uint16_t, 2> length_and_first{};
+    attributes.bytes(palette_descriptor).copy(reinterpret_cast<char*>(&length_and_first), sizeof length_and_first);
+    const bool is_signed = image.GetPixelFormat().GetPixelRepresentation() == 1;
+    result.details.palette_first = is_signed ? static_cast<std::int16_t>(length_and_first[1]) : length_and_first[1];
   }
   return result;
 }

@@ -31,6 +31,7 @@ struct Details {
   /// Whether the last axis holds colour channels. Absent where only the shape can tell.
   std::optional<bool> colour{};
   std::optional<Window> window{};
+  int palette_first = 0;      ///< The value that a palette's first entry stands for.
   bool inverted = false;      ///< The lowest value is shown white.
   Unit unit = Unit::unknown;  ///< Of the geometry.
   int space = 1;              ///< NIfTI's code for the geometry's world; 1 is the scanner's.

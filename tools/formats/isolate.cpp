@@ -78,7 +78,8 @@ struct Child {
 
 std::unique_ptr<Source> decode_in_child(const std::string& name, const char* format,
                                         const std::function<Decoded()>& decode) {
-  const std::string damaged = concat(name, ": it is damaged ", format, ", or of a kind that cannot be decoded");
+  const std::string damaged =
+      concat(name, ": it is truncated or damaged ", format, ", or of a kind that cannot be decoded");
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     throw Error(Code::system, name, ": cannot make a pipe: ", std::strerror(errno));

@@ -105,6 +105,19 @@ void check_stored_bytes(const Tiff& tiff, const Page& page, InputFile& file) {
   }
 }
 
+/// libtiff takes a directory that is cut within its link to the next for the last one.
+void check_link(const Tiff& tiff, InputFile& file) {
+  const bool is_big = TIFFIsBigTIFF(tiff) != 0;
+  const std::size_t count_bytes = is_big ? 8 : 2;
+  std::uint64_t entries = 0;
+  const auto count = std::as_writable_bytes(std::span(&entries, 1)).first(count_bytes);
+  file.read(TIFFCurrentDirOffset(tiff), count);
+  if (TIFFIsByteSwapped(tiff) != 0) {
+    std::ranges::reverse(count);
+  }
+  file.expect(TIFFCurrentDirOffset(tiff) + count_bytes + (is_big ? entries * 20 + 8 : entries * 12 + 4));
+}
+
 class TiffSource : public Source {
  public:
   TiffSource(const std::filesystem::path& path, std::optional<tdir_t> only_page)
@@ -173,6 +186,7 @@ class TiffSource : public Source {
         check_stored_bytes(tiff_, page_, file);
         directories_.push_back(TIFFCurrentDirOffset(tiff_));
       }
+      check_link(tiff_, file);
       tiff_.forget_complaint();
       if (only_one || TIFFReadDirectory(tiff_) != 1) {
         tiff_.check(!tiff_.has_complained());
