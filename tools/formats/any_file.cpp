@@ -62,10 +62,18 @@ std::unique_ptr<Source> open_input(const std::string& argument, const std::vecto
   return index && !picks_first ? pick(std::move(source), *index) : std::move(source);
 }
 
-void check_output(const std::filesystem::path& path) {
-  writer_for(writers, path);
-  const OutputFile trial(path);
+bool is_output_name(const std::filesystem::path& path) {
+  return std::ranges::any_of(writers, [&](const Writer& writer) { return has_extension(path, writer.extension); });
 }
+
+std::string output_extensions() { return extensions_of(writers); }
+
+bool holds_pictures(const std::filesystem::path& path) {
+  const auto create = writer_for(writers, path).create;
+  return create == create_png || create == create_tiff;
+}
+
+void check_output(const std::filesystem::path& path) { const OutputFile trial(path); }
 
 std::unique_ptr<Sink> create_output(const std::filesystem::path& path, const Layout& layout) {
   return writer_for(writers, path).create(path, layout);

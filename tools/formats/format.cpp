@@ -71,14 +71,18 @@ std::unique_ptr<Source> open_with(std::span<const Reader> readers, const std::fi
 }
 
 const Writer& writer_for(std::span<const Writer> writers, const std::filesystem::path& path) {
-  std::vector<std::string_view> extensions;
   for (const Writer& writer : writers) {
     if (has_extension(path, writer.extension)) {
       return writer;
     }
-    extensions.push_back(writer.extension);
   }
-  throw bad_file(name_of(path), "an output's name must end in ", list_of(extensions));
+  throw bad_file(name_of(path), "an output's name must end in ", extensions_of(writers));
+}
+
+std::string extensions_of(std::span<const Writer> writers) {
+  std::vector<std::string_view> extensions(writers.size());
+  std::ranges::transform(writers, extensions.begin(), &Writer::extension);
+  return list_of(extensions);
 }
 
 Pictures::Pictures(const std::string& name, const Layout& layout) {

@@ -37,6 +37,7 @@ std::unique_ptr<Sink> create_tsv(const std::filesystem::path& path, const Layout
 std::unique_ptr<Source> open_with(std::span<const Reader> readers, const std::filesystem::path& path,
                                   const std::string& variable);
 const Writer& writer_for(std::span<const Writer> writers, const std::filesystem::path& path);
+std::string extensions_of(std::span<const Writer> writers);
 
 /// A path as messages show it.
 std::string name_of(const std::filesystem::path& path);

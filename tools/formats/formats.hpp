@@ -63,7 +63,7 @@ struct Layout {
 class Sink {
  public:
   virtual ~Sink() = default;
-  /// Takes the whole array, or the next job of a sequence.
+  /// Takes the next elements: all, a job of a sequence, or any whole number of pictures or rows.
   virtual void append(std::span<const std::byte> elements) = 0;
   /// Ends the writing: whatever can fail for want of space fails by now.
   virtual void finish() = 0;
@@ -83,7 +83,12 @@ void write_array(const std::filesystem::path& path, const Array& array);
 /// Opens a file of any format, or a folder of DICOM slices. `FILE:N` picks index N of the leading axis, and
 /// `FILE:NAME` a MATLAB variable. `axes` permutes it: before the index is picked if it names all the file's axes.
 std::unique_ptr<Source> open_input(const std::string& argument, const std::vector<int>& axes = {});
-/// Throws unless `create_output` knows the extension and the folder can be written.
+/// Whether `create_output` knows the extension, and all that it knows, in words.
+bool is_output_name(const std::filesystem::path& path);
+std::string output_extensions();
+/// Whether that format stores pictures, so that it cannot take less than one at a time.
+bool holds_pictures(const std::filesystem::path& path);
+/// Throws unless the file could be written.
 void check_output(const std::filesystem::path& path);
 std::unique_ptr<Sink> create_output(const std::filesystem::path& path, const Layout& layout);
 

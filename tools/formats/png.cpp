@@ -121,13 +121,11 @@ class PngSink : public Sink {
   }
 
   void append(std::span<const std::byte> elements) override {
-    std::vector<std::byte> stretched;
-    if (!is_exact()) {
-      elements = stretched = stretch(dtype_, elements);
-    }
-    const std::size_t bytes = pictures_.values() * (dtype_ == uint16 ? 2 : 1);
+    const std::size_t bytes = pictures_.values() * size_of(dtype_);
     for (std::size_t at = 0; at < elements.size(); at += bytes) {
-      write(files_.emplace_back(path_of(static_cast<std::int64_t>(files_.size()))), elements.subspan(at, bytes));
+      OutputFile& file = files_.emplace_back(path_of(std::ssize(files_)));
+      const auto picture = elements.subspan(at, bytes);
+      is_exact() ? write(file, picture) : write(file, stretch(dtype_, picture));
     }
   }
 

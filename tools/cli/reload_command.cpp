@@ -1,0 +1,29 @@
+// `framering reload`.
+#include <iostream>
+
+#include "tools/cli/daemon.hpp"
+
+namespace framering::cli {
+namespace {
+
+class Reload : public Command {
+ public:
+  [[nodiscard]] const char* summary() const override { return "Make the running daemon read its configuration again"; }
+
+  void declare(Arguments& arguments) override { options_.declare_socket(arguments); }
+
+  int run() override {
+    query(R"({"type": "reload"})", options_.socket, std::chrono::seconds(60));
+    std::cout << "The configuration is reloaded.\n";
+    return 0;
+  }
+
+ private:
+  DaemonOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> reload_command() { return std::make_unique<Reload>(); }
+
+}  // namespace framering::cli
