@@ -94,6 +94,19 @@ TEST_F(Dicoms, APaletteComesWithItsFirstValue) {
   EXPECT_THAT(numbers(source->palette.value_or(Array())), ElementsAre(1, 2, 3, 255, 255, 255));
 }
 
+TEST_F(Dicoms, APalettesSegmentsAreListedRampedOrRepeated) {
+  Elements palette{{0x0028'0004, "PALETTE COLOR "}};
+  for (std::uint16_t channel = 1; channel <= 3; ++channel) {
+    palette[0x0028'1100 + channel] = words({6, 0, 16});
+    palette[0x0028'1220 + channel] = words({0, 1, 0x0200, 1, 2, 0x0800, 2, 2, 0, 0});
+  }
+  const auto source = formats::open_input(put("a", dicom_file(1, {0}, palette)));
+  const auto reds = formats::pick(formats::transpose(formats::hold("", source->palette.value_or(Array())), {1, 0}), 0);
+  EXPECT_THAT(numbers(formats::read_all(*reds)), ElementsAre(2, 5, 8, 2, 5, 8));
+  palette[0x0028'1221] = words({2, 1, 0, 0});
+  EXPECT_THAT(error_of([&] { load(put("a", dicom_file(1, {0}, palette))); }), HasSubstr("palette is damaged"));
+}
+
 TEST_F(Dicoms, ColourPlanesBecomeInterleavedRgb) {
   Elements colour{{0x0028'0002, words({3})}, {0x0028'0004, "RGB "},     {0x0028'0006, words({1})},
                   {0x0028'0100, words({8})}, {0x0028'0101, words({8})}, {0x0028'0102, words({7})}};

@@ -21,7 +21,7 @@ foreach(part MSFF DSED Common)
 endforeach()
 
 # `open_input` and `create_output`, which add TIFF, DICOM and MATLAB.
-add_library(framering_all_formats STATIC any_file.cpp dicom.cpp dicom_image.cpp isolate.cpp matlab.cpp tiff.cpp
-            tiff_reader.cpp)
+add_library(framering_all_formats STATIC any_file.cpp dicom.cpp dicom_image.cpp dicom_palette.cpp isolate.cpp
+            matlab.cpp tiff.cpp tiff_reader.cpp)
 target_include_directories(framering_all_formats SYSTEM PUBLIC ${GDCM_INCLUDE_DIR} ${MATIO_INCLUDE_DIR})
 target_link_libraries(framering_all_formats PUBLIC framering_formats TIFF::TIFF ${MATIO_LIBRARY} ${gdcm_libraries})

@@ -28,6 +28,15 @@ struct Image {
   std::optional<Array> palette{};
 };
 
+/// The elements that give one colour of a palette. It has entries or segments.
+struct Channel {
+  std::string descriptor;
+  std::string entries;
+  std::string segments;
+};
+
+void set_palette(const std::array<Channel, 3>& channels, bool is_signed, Image& image);
+
 /// Absent if the file is sound DICOM but holds no picture. Call it only in a child process.
 std::optional<Image> decode(const std::filesystem::path& path);
 

@@ -18,6 +18,7 @@ enum Key : std::uint32_t {
   instance_number = 0x0020'0013,
   image_position = 0x0020'0032,
   image_orientation = 0x0020'0037,
+  photometric_interpretation = 0x0028'0004,
   image_rows = 0x0028'0010,
   pixel_spacing = 0x0028'0030,
   window_centre = 0x0028'1050,
@@ -25,7 +26,9 @@ enum Key : std::uint32_t {
   rescale_intercept = 0x0028'1052,
   rescale_slope = 0x0028'1053,
   window_function = 0x0028'1056,
-  palette_descriptor = 0x0028'1101,
+  red_descriptor = 0x0028'1101,
+  red_entries = 0x0028'1201,
+  red_segments = 0x0028'1221,
   shared_groups = 0x5200'9229,
   per_frame_groups = 0x5200'9230,
 };
@@ -41,8 +44,10 @@ class WatchedFile : public std::filebuf {
  protected:
   std::streamsize xsgetn(char* into, std::streamsize wanted) override {
     constexpr std::streamsize tag_bytes = 4;
+    constexpr std::streamoff preamble_bytes = 132;
     const std::streamsize got = std::filebuf::xsgetn(into, wanted);
-    was_cut |= got < wanted && (got > 0 || wanted > tag_bytes);
+    // Neither the look for one more tag nor the look for a preamble counts.
+    was_cut |= got < wanted && (got > 0 || wanted > tag_bytes) && pubseekoff(0, std::ios::cur) > preamble_bytes;
     return got;
   }
 };
@@ -170,19 +175,42 @@ Array read_pixels(const std::string& name, const gdcm::Image& image) {
   return pixels;
 }
 
-/// Entries of 16 bits give their high byte.
-Array palette_of(const gdcm::LookupTable& table) {
-  const std::size_t entry_bytes = table.GetBitSample() / 8;
-  Array palette(uint8, {std::min(table.GetLUTLength(gdcm::LookupTable::RED), 1U << table.GetBitSample()), 3});
-  std::vector<unsigned char> entries(std::size_t{2} << 16U);
-  for (const auto channel : {gdcm::LookupTable::RED, gdcm::LookupTable::GREEN, gdcm::LookupTable::BLUE}) {
-    unsigned length = 0;
-    table.GetLUT(channel, entries.data(), length);
-    for (std::size_t i = 0; i < palette.bytes.size() / 3; ++i) {
-      palette.bytes[3 * i + channel] = static_cast<std::byte>(entries[(i + 1) * entry_bytes - 1]);
+/// Hides a palette from GDCM, which expands linear segments wrongly and aborts unless the first value is 0.
+class Reader : public gdcm::ImageReader {
+ public:
+  bool has_palette = false;
+
+ protected:
+  bool ReadImage(const gdcm::MediaStorage& storage) override {
+    hide_palette();
+    return ImageReader::ReadImage(storage);
+  }
+
+  bool ReadACRNEMAImage() override {
+    hide_palette();
+    return ImageReader::ReadACRNEMAImage();
+  }
+
+ private:
+  void hide_palette() {
+    gdcm::DataSet& data = GetFile().GetDataSet();
+    if (Attributes(data, 0).text(photometric_interpretation) == "PALETTE COLOR") {
+      constexpr std::string_view grey = "MONOCHROME2 ";
+      gdcm::DataElement element = data.GetDataElement(gdcm::Tag(photometric_interpretation));
+      element.SetByteValue(grey.data(), grey.size());
+      data.Replace(element);
+      has_palette = true;
     }
   }
-  return palette;
+};
+
+void read_palette(const Attributes& attributes, bool is_signed, Image& image) {
+  std::array<Channel, 3> channels;
+  for (std::uint32_t i = 0; i < channels.size(); ++i) {
+    channels[i] = {attributes.bytes(Key{red_descriptor + i}), attributes.bytes(Key{red_entries + i}),
+                   attributes.bytes(Key{red_segments + i})};
+  }
+  set_palette(channels, is_signed, image);
 }
 
 void read_layout(const Attributes& attributes, Image& image) {
@@ -224,7 +252,7 @@ std::optional<Image> decode(const std::filesystem::path& path) {
   WatchedFile file;
   file.open(path, std::ios::in | std::ios::binary);
   std::istream stream(&file);
-  gdcm::ImageReader reader;
+  Reader reader;
   reader.SetStream(stream);
   const bool has_image = reader.Read();
   const gdcm::DataSet& data = reader.GetFile().GetDataSet();
@@ -266,12 +294,8 @@ std::optional<Image> decode(const std::filesystem::path& path) {
   result.series = printable(attributes.text(series_uid));
   result.details.colour = is_colour;
   result.details.inverted = photometric == Photometric::MONOCHROME1;
-  if (photometric == Photometric::PALETTE_COLOR) {
-    result.palette = palette_of(image.GetLUT());
-    std::array<std::uint16_t, 2> length_and_first{};
-    attributes.bytes(palette_descriptor).copy(reinterpret_cast<char*>(&length_and_first), sizeof length_and_first);
-    const bool is_signed = image.GetPixelFormat().GetPixelRepresentation() == 1;
-    result.details.palette_first = is_signed ? static_cast<std::int16_t>(length_and_first[1]) : length_and_first[1];
+  if (reader.has_palette) {
+    read_palette(attributes, image.GetPixelFormat().GetPixelRepresentation() == 1, result);
   }
   return result;
 }
