@@ -1,0 +1,50 @@
+// The CPU backend's loops. Each works on one plane or sheet of a volume, and the runner spreads those over the cores.
+#pragma once
+
+#include <framering/dtype.hpp>
+
+#include "kernels/registration/statistics.hpp"
+
+namespace framering::registration::cpu {
+
+/// Converts plane z to float32, and sums it.
+SurveySums load_plane(const std::byte* from, DType dtype, const Image& to, int z);
+void halve_plane(const Image& from, const Image& to, int z, float* scratch);
+
+/// Floats of scratch memory that one thread needs for any pass over a volume.
+std::size_t scratch_floats(const Size& size);
+
+/// The sums and the weights of the local mean, as volumes of their own.
+struct LocalMean {
+  float* sums;
+  float* weights;
+};
+
+/// Blurs plane z along x and y.
+void blur_plane(const Image& image, const Triple<Blur>& blur, const LocalMean& mean, int z, float* scratch);
+/// Blurs along z, and divides plane z by the result.
+void even_plane(const Image& image, const Blur& blur, const LocalMean& mean, float typical, const Image& even, int z,
+                float* scratch);
+
+/// Samples plane z for the search: times `scale`, and NaN outside.
+void warp_plane(const Image& moving, const Warp& warp, bool cubic, float scale, const Image& warped, int z);
+/// Samples plane z for the output, which may be null, and compares it with the reference.
+PairSums output_plane(const Image& moving, const Warp& warp, bool cubic, const Image& reference, float* output, int z);
+
+/// A sheet holds x and the axis of a filter's lines: it is a plane of constant z for the x and y filters, and of
+/// constant y for the z filter. A filter's responses lie sheet by sheet, the real parts before the imaginary ones.
+struct Sheet {
+  int axis;
+  int index;
+};
+
+/// How many sheets the filters fit in, for the three axes together, and the nth of them.
+int sheet_count(const Size& size);
+Sheet sheet_at(const Size& size, int n);
+
+/// Stores the sheet's part of an axis's `responses`.
+void filter_sheet(const Image& image, const Sheet& sheet, float scale, float* responses, float* scratch);
+/// The sheet's part of the equations, from the reference's `responses` for its axis.
+Moments<double> measure_sheet(const Image& warped, const Sheet& sheet, const float* responses, float* scratch);
+
+}  // namespace framering::registration::cpu

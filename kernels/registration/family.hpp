@@ -1,0 +1,10 @@
+// `register`: aligns a volume with a reference by the phase of quadrature filters.
+#pragma once
+
+#include "kernels/stage/kernel.hpp"
+
+namespace framering::registration {
+
+void add_kernels(Registry& registry);
+
+}  // namespace framering::registration

@@ -1,0 +1,59 @@
+// Sums over a block and over a grid. Their order is fixed by the launch shape, so each run gives the same bits.
+#pragma once
+
+#include "kernels/cuda/launch.cuh"
+#include "kernels/registration/statistics.hpp"
+
+namespace framering::registration::gpu {
+
+/// Every lane gets the sum of its group of `lanes`.
+template <int lanes = cuda::warp_size, typename T>
+__device__ __forceinline__ T warp_sum(T value) {
+#pragma unroll
+  for (int apart = lanes / 2; apart > 0; apart /= 2) {
+    value += __shfl_xor_sync(cuda::all_lanes, value, apart);
+  }
+  return value;
+}
+
+/// Stores the sum of all threads' values in `total`, in shared or global memory. It ends with a barrier.
+template <int threads, typename T, std::size_t count>
+__device__ __forceinline__ void block_sum(const std::array<T, count>& values, std::array<T, count>& total) {
+  constexpr int warps = threads / cuda::warp_size;
+  __shared__ T parts[warps][count];
+#pragma unroll
+  for (std::size_t i = 0; i < count; ++i) {
+    const T sum = warp_sum(values[i]);
+    if (threadIdx.x % cuda::warp_size == 0) {
+      parts[threadIdx.x / cuda::warp_size][i] = sum;
+    }
+  }
+  __syncthreads();
+  if (threadIdx.x < count) {
+    T sum = 0;
+#pragma unroll
+    for (int warp = 0; warp < warps; ++warp) {
+      sum += parts[warp][threadIdx.x];
+    }
+    total[threadIdx.x] = sum;
+  }
+  __syncthreads();
+}
+
+/// The partial sums that the blocks of an earlier launch left.
+template <typename Sums>
+struct Parts {
+  Sums* data;
+  int count;
+};
+
+template <int threads, typename Sums>
+__device__ __forceinline__ void sum_parts(const Parts<Sums>& parts, Sums& total) {
+  Sums sums{};
+  for (int part = threadIdx.x; part < parts.count; part += threads) {
+    add_to(sums, parts.data[part]);
+  }
+  block_sum<threads>(sums, total);
+}
+
+}  // namespace framering::registration::gpu
