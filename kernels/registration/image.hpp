@@ -15,7 +15,14 @@ struct Image {
   Size size;
 
   [[nodiscard]] FRAMERING_HD int index(int x, int y, int z) const { return (z * size[1] + y) * size[0] + x; }
-  [[nodiscard]] FRAMERING_HD float at(int x, int y, int z) const { return data[index(x, y, z)]; }
+  /// For an image that the running kernel does not write.
+  [[nodiscard]] FRAMERING_HD float at(int x, int y, int z) const {
+#ifdef __CUDA_ARCH__
+    return __ldg(data + index(x, y, z));
+#else
+    return data[index(x, y, z)];
+#endif
+  }
 };
 
 FRAMERING_HD int clamp_index(int index, int length) { return std::min(std::max(index, 0), length - 1); }
@@ -65,37 +72,6 @@ FRAMERING_HD float sample_linear(const Image& image, const Cell& cell) {
     return low + cell.fraction[axis] * (high - low);
   };
   return mix(2, [&](int z) { return mix(1, [&](int y) { return mix(0, [&](int x) { return image.at(x, y, z); }); }); });
-}
-
-/// `row(index)` gives the four values that `wx` weighs, in the row that starts at that index.
-template <Cubic kind, typename Row>
-FRAMERING_HD float mix_cubic(const Size& size, const Cell& cell, const std::array<float, 4>& wx, const Row& row) {
-  const std::array<float, 4> wy = cubic_weights<kind>(cell.fraction[1]);
-  const std::array<float, 4> wz = cubic_weights<kind>(cell.fraction[2]);
-  float sum = 0;
-  FRAMERING_UNROLLED
-  for (int k = 0; k < 4; ++k) {
-    const int plane = clamp_index(cell.voxel[2] + k - 1, size[2]) * size[1] * size[0];
-    float in_plane = 0;
-    FRAMERING_UNROLLED
-    for (int j = 0; j < 4; ++j) {
-      const std::array<float, 4> v = row(plane + clamp_index(cell.voxel[1] + j - 1, size[1]) * size[0]);
-      in_plane += wy[j] * (wx[0] * v[0] + wx[1] * v[1] + wx[2] * v[2] + wx[3] * v[3]);
-    }
-    sum += wz[k] * in_plane;
-  }
-  return sum;
-}
-
-FRAMERING_HD std::array<float, 4> four_around(const float* row, int x, int length) {
-  return {row[clamp_index(x - 1, length)], row[clamp_index(x, length)], row[clamp_index(x + 1, length)],
-          row[clamp_index(x + 2, length)]};
-}
-
-template <Cubic kind>
-FRAMERING_HD float sample_cubic(const Image& image, const Cell& cell) {
-  return mix_cubic<kind>(image.size, cell, cubic_weights<kind>(cell.fraction[0]),
-                         [&](int row) { return four_around(image.data + row, cell.voxel[0], image.size[0]); });
 }
 
 /// For the output, where a wider kernel met a missing voxel: so holes keep their size.

@@ -8,6 +8,7 @@ constexpr int longest_side = 2048;
 constexpr std::int64_t most_voxels = std::int64_t{1} << 29U;
 /// Leaves two slices in which the filters and their gradients fit.
 constexpr int shortest_side = 2 * gradient_radius + 2;
+constexpr int cubic_taps = 4;
 /// An axis of the reference is halved only if it keeps this many voxels.
 constexpr int shortest_halved_side = 16;
 /// A thin slab's other axes go on being halved while they are longer than this.
@@ -66,9 +67,9 @@ void check_thickness(const Grid& reference, const Grid& moving) {
   }
   for (int axis = 0; axis < 3; ++axis) {
     const double span = std::round(moving.size[axis] * step_in(reference, moving, axis));
-    if (span < shortest_side || moving.size[axis] < 2) {
+    if (span < shortest_side || moving.size[axis] < cubic_taps) {
       throw Error(Code::shape, "the volume is too thin for the filters: along ", axis_names[axis], " it has ",
-                  moving.size[axis], " voxels that span ", span, " of the reference's, and needs 2 that span ",
+                  moving.size[axis], " voxels that span ", span, " of the reference's, and needs ", cubic_taps, " that span ",
                   shortest_side);
     }
   }
@@ -95,7 +96,7 @@ void add_reference_grids(Pyramid& pyramid, int most_levels) {
 void add_moving_level(Pyramid& pyramid, const Grid& level) {
   for (;;) {
     const Grid grid = pyramid.grids.back();
-    const auto finer = [&](int axis) { return step_in(level, grid, axis) < std::sqrt(0.5) && grid.size[axis] >= 4; };
+    const auto finer = [&](int axis) { return step_in(level, grid, axis) < std::sqrt(0.5) && grid.size[axis] >= 2 * cubic_taps; };
     if (!finer(0) && !finer(1) && !finer(2)) {
       pyramid.grid_of_level.push_back(pyramid.grids.size() - 1);
       return;

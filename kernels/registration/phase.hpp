@@ -124,14 +124,14 @@ struct Line {
 
 /// `steps` is the sum of the phase steps into and out of the voxel. A missing or outside voxel is NaN, which spreads
 /// through the filters to exactly the voxels that must be left out.
-FRAMERING_HD Line voxel_terms(const Responses& here, Complex steps, float t) {
+FRAMERING_HD Line voxel_terms(const Responses& here, Complex steps, float t, bool wanted = true) {
   const Complex product = times_conjugate(here.reference, here.moving);
   // |z| cos^2(arg z / 2) = (|z| + Re z) / 2.
   const float certainty = 0.5F * (quick_root(product.re * product.re + product.im * product.im) + product.re);
   const float gradient = argument(steps);
   const float weight = certainty * gradient;
   const float residual = weight * argument(product);
-  const bool counts = is_finite(residual);
+  const bool counts = wanted && is_finite(residual);
   const float a = counts ? weight * gradient : 0.0F;
   const float h = counts ? residual : 0.0F;
   return {a, a * t, a * t * t, h, h * t};

@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(pass_threads) blur_y(const Weighted* from, Siz
 /// Each block finishes this many voxels in a row. Its other threads supply their neighbours' quads.
 inline constexpr int even_run = pass_threads - 3;
 
-/// Blurs along x and divides by the result. `quads`, unless null, gets each voxel with the one before it and the two
+/// Blurs along x and divides by the result. `quads`, unless null, gets each voxel with the three
 /// after it, so that a cubic sample takes 16 loads instead of 64.
 template <int radius>
 __global__ void __launch_bounds__(pass_threads)
@@ -128,7 +128,7 @@ __global__ void __launch_bounds__(pass_threads)
   __shared__ float values[pass_threads];
   const int count = count_of(image.size);
   const int thread = static_cast<int>(threadIdx.x);
-  const int first = static_cast<int>(blockIdx.x) * even_run - 1;
+  const int first = static_cast<int>(blockIdx.x) * even_run;
   for (int n = thread; n < pass_threads + 2 * radius; n += pass_threads) {
     taps[n] = blurred[clamp_index(first + n - radius, count)];
   }
@@ -146,14 +146,16 @@ __global__ void __launch_bounds__(pass_threads)
   }
   values[thread] = without_shading(value, local, survey->typical);
   __syncthreads();
-  if (thread == 0 || thread > even_run || first + thread >= count) {
+  if (thread >= even_run || first + thread >= count) {
     return;
   }
+#ifdef SCALAR
+  if (quads != nullptr) { reinterpret_cast<float*>(quads)[index] = values[thread]; return; }
+#endif
   if (quads == nullptr) {
     even[index] = values[thread];
   } else {
-    const std::array<float, 4> quad = four_around(values + thread - voxel[0], voxel[0], image.size[0]);
-    quads[index] = make_float4(quad[0], quad[1], quad[2], quad[3]);
+    quads[index] = make_float4(values[thread], values[thread + 1], values[thread + 2], values[thread + 3]);
   }
 }
 

@@ -27,7 +27,7 @@ class RegisterCuda final : public Runner {
         mean_(setup.allocate<Weighted>(2 * layout.largest_count())),
         load_blocks_(device_.processors * 4),
         output_blocks_(device_.processors * cuda::require_launch(device_, gpu::resample_output, gpu::output_threads)),
-        output_tiles_(gpu::tile_pieces(layout.output.size, output_blocks_ * gpu::output_threads / cuda::warp_size)),
+        output_tiles_(gpu::tile_pieces(layout.output.size, {output_blocks_, gpu::output_threads / cuda::warp_size})),
         survey_parts_(setup.allocate<SurveySums>(load_blocks_)),
         pair_parts_(setup.allocate<PairSums>(output_blocks_)) {
     cuda::require_launch(device_, gpu::begin_job, gpu::lone_threads);
@@ -62,32 +62,33 @@ class RegisterCuda final : public Runner {
   }
 
   void plan_search(Setup& setup) {
-    const int parts = std::max(device_.processors / 3, 1) * 3;
+    const int parts_per_axis = std::max(device_.processors / 3, 1);
     if (layout_.method.cubic) {
       quads_ = setup.allocate<float4>(count_of(moving_.even.size));
     }
-    std::vector<gpu::LevelWork> levels;
+    gpu::Levels levels{};
     std::int64_t most_cost = 0;
     for (const Level& level : layout_.levels) {
-      const int index = static_cast<int>(levels.size());
+      const int index = static_cast<int>(responses_.size());
       gpu::LevelWork work{.level = level,
                           .moving = moving_.searched(index),
                           .quads = index == 0 ? quads_ : nullptr,
-                          .tiles = gpu::tile_pieces(level.size, device_.processors * gpu::search_warps),
+                          .tiles = gpu::tile_pieces(level.size, {device_.processors, gpu::search_warps}),
                           .cost = std::clamp(count_of(level.size), least_iteration_voxels, voxels_per_launch)};
       Triple<Complex*>& responses = responses_.emplace_back();
       for (int axis = 0; axis < 3; ++axis) {
         work.responses[axis] = responses[axis] = setup.allocate<Complex>(count_of(level.size));
-        work.lines[axis] = gpu::line_pieces(level.size, axis, parts / 3 * gpu::search_warps);
+        work.lines[axis] = gpu::line_pieces(level.size, axis, {parts_per_axis, gpu::search_warps});
       }
-      levels.push_back(work);
+      levels[index] = work;
       most_cost += std::int64_t{work.cost} * layout_.method.iterations;
     }
     search_ = {.method = layout_.method,
-               .levels = setup.upload(levels),
+               .levels = setup.upload(std::vector{levels}),
                .state = state_,
                .warped = setup.allocate<float>(count_of(layout_.output.size)),
-               .parts = {setup.allocate<Moments<float>>(parts), parts},
+               .parts = setup.allocate<Moments<float>>(3 * parts_per_axis),
+.parts_per_axis = parts_per_axis,
                .budget = voxels_per_launch};
     search_launches_ = static_cast<int>(ceil_div(most_cost, voxels_per_launch));
   }
@@ -140,7 +141,7 @@ class RegisterCuda final : public Runner {
     const Report report = report_of(batch, job);
     gpu::Parts<PairSums> parts{pair_parts_, 0};
     if (volume.data != nullptr || report.quality != nullptr) {
-      parts.count = std::min(output_blocks_, ceil_div(output_tiles_.count * cuda::warp_size, gpu::output_threads));
+      parts.count = output_tiles_.busy.blocks;
       cuda::launch(gpu::resample_output, {dim3(parts.count), gpu::output_threads, 0, batch.stream}, moving_.grids[0],
                    reference_.grids[0], layout_.output, output_tiles_, layout_.method.cubic, state_,
                    volume.data == nullptr ? nullptr : volume.job<float>(job), parts.data);

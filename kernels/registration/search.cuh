@@ -22,7 +22,8 @@ struct State {
 };
 
 /// Of the kernels that have one block.
-inline constexpr int lone_threads = 256;
+inline constexpr int lone_threads = 288;
+static_assert(probe_count % lone_threads == 0);
 
 static __global__ void __launch_bounds__(lone_threads)
     begin_reference(Parts<SurveySums> parts, Affine to_world, State* state) {
@@ -40,20 +41,25 @@ static __global__ void __launch_bounds__(lone_threads)
               State* state) {
   __shared__ SurveySums sums;
   __shared__ std::array<PairSums, Starts::count> probes;
+  __shared__ Survey survey;
+  __shared__ Starts starts;
   sum_parts<lone_threads>(parts, sums);
-  const Survey survey = survey_of(sums, to_world);
-  const Starts starts = starts_of(method, coarsest, state->history, state->reference, survey);
-#pragma unroll
+  if (threadIdx.x == 0) {
+    survey = survey_of(sums, to_world);
+    starts = starts_of(method, coarsest, state->history, state->reference, survey);
+    probes = {};
+  }
+  __syncthreads();
+#pragma unroll 1
   for (int start = 0; start < Starts::count; ++start) {
     if (starts.contested() && starts.offered[start]) {
       const Warp warp = warp_of(starts.matrices[start], coarsest);
       PairSums mine{};
-      for (int probe = threadIdx.x; probe < probe_count; probe += lone_threads) {
-        add_probe(mine, probe, reference, moving, warp);
+#pragma unroll
+      for (int first = 0; first < probe_count; first += lone_threads) {
+        add_probe(mine, first + threadIdx.x, reference, moving, warp);
       }
       block_sum<lone_threads>(mine, probes[start]);
-    } else if (threadIdx.x == 0) {
-      probes[start] = {};
     }
   }
   if (threadIdx.x == 0) {
@@ -82,61 +88,83 @@ struct LevelWork {
   int cost;
 };
 
+using Levels = std::array<LevelWork, max_levels>;
+
 struct SearchWork {
   Method method;
-  const LevelWork* levels;
+  const Levels* levels;
   State* state;
   float* warped;
-  /// Part n belongs to axis n % 3.
-  Parts<Moments<float>> parts;
+  /// Each axis has a third of the blocks, and each block leaves its sums here.
+  Moments<float>* parts;
+  int parts_per_axis;
   /// The launch ends once its iterations have cost this much.
   int budget;
 };
+
+using Word [[gnu::may_alias]] = int;
 
 template <typename T>
 __device__ __forceinline__ void copy_by_block(T& to, const T& from) {
   static_assert(sizeof(T) % sizeof(int) == 0);
   for (unsigned word = threadIdx.x; word < sizeof(T) / sizeof(int); word += search_threads) {
-    memcpy(reinterpret_cast<int*>(&to) + word, reinterpret_cast<const int*>(&from) + word, sizeof(int));
+    reinterpret_cast<Word*>(&to)[word] = reinterpret_cast<const Word*>(&from)[word];
   }
 }
 
 __device__ __forceinline__ void warp_level(const LevelWork& work, const Warp& warp, float scale, float* warped) {
   const Image moving = work.moving;
   if (const float4* quads = work.quads; quads != nullptr) {
-    each_sample<search_threads, 1>(work.level.size, work.tiles, warp, [&](int index, const Triple<float>& p) {
-      warped[index] = contains(moving.size, p) ? sample_quads(quads, moving.size, p) : missing;
+    each_sample(work.level.size, work.tiles, warp, [&](int index, const Triple<float>& p) {
+#ifdef PREFETCH
+      { const Cell c = cell_of({p[0] + PREFETCH * warp.rows[0][2], p[1] + PREFETCH * warp.rows[1][2], p[2] + PREFETCH * warp.rows[2][2]});
+        asm volatile("prefetch.global.L1 [%0];" :: "l"(quads + moving.index(clamp_index(c.voxel[0], moving.size[0]), clamp_index(c.voxel[1] + (threadIdx.x & 16 ? 2 : -1), moving.size[1]), clamp_index(c.voxel[2] + 2, moving.size[2])))); }
+#endif
+      warped[index] = contains(moving.size, p) ? sample_quads(quads, moving.size, cell_of(p)) : missing;
     });
   } else {
-    each_sample<search_threads, 1>(work.level.size, work.tiles, warp, [&](int index, const Triple<float>& p) {
+    each_sample(work.level.size, work.tiles, warp, [&](int index, const Triple<float>& p) {
       warped[index] = contains(moving.size, p) ? scale * sample_linear(moving, cell_of(p)) : missing;
     });
   }
 }
 
-/// Eight threads add up each of the equations' numbers.
-__device__ __forceinline__ void gather_equations(const Parts<Moments<float>>& parts, Equations& equations) {
-  constexpr int group = 8;
-  constexpr int numbers = 3 * moment_count;
-  static_assert(numbers * group <= search_threads);
-  const int number = threadIdx.x / group;
-  float sum = 0;
-  if (number < numbers) {
-#pragma unroll 6
-    for (int part = threadIdx.x % group * 3 + number / moment_count; part < parts.count; part += 3 * group) {
-      sum += parts.data[part][number % moment_count];
+/// Each axis has four warps, which read its parts as one coalesced run: a thread meets the same number in each.
+__device__ __forceinline__ void gather_equations(const SearchWork& work, const LevelWork& level, Equations& equations) {
+  constexpr int threads_per_axis = 128;
+  constexpr int parts_at_once = threads_per_axis / moment_count;
+  __shared__ float sums[3][threads_per_axis];
+  const unsigned axis = threadIdx.x / threads_per_axis;
+  const unsigned thread = threadIdx.x % threads_per_axis;
+  if (axis < 3) {
+    const Moments<float>* parts = work.parts + axis * work.parts_per_axis;
+    const int count = level.lines[axis].busy.blocks;
+    float sum = 0;
+    for (int first = static_cast<int>(thread / moment_count); first < count; first += 5 * parts_at_once) {
+#pragma unroll
+      for (int n = 0; n < 5; ++n) {
+        const int part = first + n * parts_at_once;
+        sum += part < count ? parts[part][thread % moment_count] : 0.0F;
+      }
     }
+    sums[axis][thread] = sum;
   }
-  sum = warp_sum<group>(sum);
-  if (number < numbers && threadIdx.x % group == 0) {
-    equations[number / moment_count][number % moment_count] = sum;
+  __syncthreads();
+  if (axis < 3 && thread < moment_count) {
+    float sum = 0;
+#pragma unroll
+    for (int n = 0; n < parts_at_once; ++n) {
+      sum += sums[axis][n * moment_count + thread];
+    }
+    equations[axis][thread] = sum;
   }
+  __syncthreads();
 }
 
 #ifdef PROFILE
 #define MARK(n)                              \
   if (blockIdx.x == 0 && threadIdx.x == 0) { \
-    long long now = clock64();               \
+    int now = clock();               \
     marks[n] = now - last;                   \
     last = now;                              \
   }
@@ -147,25 +175,27 @@ __device__ __forceinline__ void gather_equations(const Parts<Moments<float>>& pa
 /// Every block solves the same equations and keeps its own copy of the search, which saves a barrier.
 static __global__ void __launch_bounds__(search_threads, 1) iterate(SearchWork work) {
   __shared__ Search search;
-  __shared__ LevelWork levels[max_levels];
+  __shared__ Levels levels;
   __shared__ Equations equations;
   __shared__ Warp warp;
+  __shared__ Survey survey;
+  __shared__ int spent;
   if (work.state->search.level < 0) {
     return;
   }
-  copy_by_block(search, work.state->search);
-  for (int level = 0; level < work.method.levels; ++level) {
-    copy_by_block(levels[level], work.levels[level]);
+  if (threadIdx.x == 0) {
+    spent = 0;
   }
-  const Survey survey = work.state->moving;
+  copy_by_block(search, work.state->search);
+  copy_by_block(levels, *work.levels);
+  copy_by_block(survey, work.state->moving);
   __syncthreads();
 #ifdef PROFILE
   __shared__ int marks[8];
-  long long last = clock64();
+  __shared__ int last; if (threadIdx.x == 0) last = clock();
 #endif
-  for (int spent = 0; search.level >= 0 && spent < work.budget;) {
+  while (search.level >= 0 && spent < work.budget) {
     const LevelWork& level = levels[search.level];
-    spent += level.cost;
     if (threadIdx.x == 0) {
       warp = warp_of(search.matrix, level.level);
     }
@@ -175,27 +205,28 @@ static __global__ void __launch_bounds__(search_threads, 1) iterate(SearchWork w
     MARK(1)
     cooperative_groups::this_grid().sync();
     MARK(2)
-    for (int part = blockIdx.x; part < work.parts.count; part += gridDim.x) {
+    for (int part = blockIdx.x; part < 3 * work.parts_per_axis; part += gridDim.x) {
       const int axis = part % 3;
-      block_sum<search_threads>(
-          measure_axis({work.warped, level.level.size}, level.responses[axis], axis, level.lines[axis],
-                       part / 3 * search_warps + threadIdx.x / cuda::warp_size, work.parts.count / 3 * search_warps),
-          work.parts.data[part]);
+      if (part / 3 < level.lines[axis].busy.blocks) {
+        const Moments<float> sums =
+            measure_axis({work.warped, level.level.size}, level.responses[axis], axis, level.lines[axis], part / 3);
+        block_sum<search_threads>(sums, work.parts[axis * work.parts_per_axis + part / 3]);
+      }
     }
     MARK(3)
     cooperative_groups::this_grid().sync();
     MARK(4)
-    gather_equations(work.parts, equations);
-    __syncthreads();
+    gather_equations(work, level, equations);
     MARK(5)
     if (threadIdx.x == 0) {
+      spent += level.cost;
       advance(search, work.method, level.level, equations);
     }
     __syncthreads();
     MARK(6)
 #ifdef PROFILE
     if (blockIdx.x == 0 && threadIdx.x == 0) {
-      for (int i = 0; i < 7; ++i) work.state->marks[&level - levels][i] = marks[i];
+      for (int i = 0; i < 7; ++i) work.state->marks[&level - levels.data()][i] = marks[i];
     }
 #endif
   }
@@ -217,11 +248,11 @@ static __global__ void __launch_bounds__(output_threads, 3)
   }
   __syncthreads();
   PairSums sums{};
-  each_sample<output_threads, 1>(reference.size, tiles, warp, [&](int index, const Triple<float>& p) {
+  each_sample(reference.size, tiles, warp, [&](int index, const Triple<float>& p) {
     float value = 0;
     if (contains(moving.size, p)) {
       const float partner = reference.data[index];
-      value = cubic ? sample_cubic<Cubic::catmull_rom>(moving, cell_of(p)) : missing;
+      value = cubic ? sample_image<Cubic::catmull_rom>(moving, cell_of(p)) : missing;
       value = is_finite(value) ? value : sample_beside_hole(moving, cell_of(p));
       add_pair(sums, partner, value);
     }

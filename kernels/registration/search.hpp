@@ -93,9 +93,10 @@ FRAMERING_HD void add_probe(PairSums& sums, int probe, const Image& reference, c
   const Size voxel{place(0, probe), place(1, probe / probe_side), place(2, probe / (probe_side * probe_side))};
   const Triple<float> p =
       warp({static_cast<float>(voxel[0]), static_cast<float>(voxel[1]), static_cast<float>(voxel[2])});
-  if (contains(moving.size, p)) {
-    add_pair(sums, reference.at(voxel[0], voxel[1], voxel[2]), sample_linear(moving, cell_of(p)));
-  }
+  // Without a branch, a thread's probes are read together.
+  const bool inside = contains(moving.size, p);
+  const float value = sample_linear(moving, cell_of(inside ? p : Triple<float>{}));
+  add_pair(sums, reference.at(voxel[0], voxel[1], voxel[2]), inside ? value : missing);
 }
 
 /// `probes` holds the sums of the starts on offer if they are contested, and zeros elsewhere.
