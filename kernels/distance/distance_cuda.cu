@@ -4,7 +4,6 @@
 //   Arithmetic limits it. A tile is small, so a block ends within microseconds and an urgent stream gets its turn.
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/distance/column.hpp"
@@ -16,12 +15,11 @@ namespace {
 using cuda::all_lanes;
 using cuda::warp_size;
 
-int tune(const char* name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
-
 constexpr int row_warps = 4;
 /// Words of a row whose loads are in flight together.
 constexpr int row_loads = 4;
-constexpr int most_tile_threads = 512;
+/// A block's threads; a tile so large that few fit a multiprocessor gets twice as many.
+constexpr int tile_threads = 256;
 constexpr int level_threads = 256;
 
 /// 32 voxels of a row. Bit k of `edges`: voxel k differs in class from the one before it.
@@ -114,7 +112,7 @@ __global__ void __launch_bounds__(row_warps* warp_size) measure_rows(const __gri
 
 /// threadIdx.x is the column within the tile. Tiles that are too long for shared memory lie in `spilled`.
 template <bool Tracks, bool Spills>
-__global__ void __launch_bounds__(most_tile_threads, Tracks ? 1 : 2)
+__global__ void __launch_bounds__(2 * tile_threads, Tracks ? 1 : 2)
     measure_columns(const __grid_constant__ ColumnPass pass, Buffer spilled) {
   const int job = blockIdx.y;
   const int lanes = blockDim.x;
@@ -148,27 +146,32 @@ struct Tiling {
   Buffer spilled;
 };
 
+/// The number of columns in a tile.
+int choose_lanes(int length, const DeviceInfo& device) {
+  // 64 bytes of each row. With 32, device memory delivers less: 512^3 takes a third longer.
+  constexpr int usual_lanes = 16;
+  // While a block's few brackets are sought, other blocks keep the multiprocessor busy.
+  constexpr int wanted_blocks = 3;
+  const int one_segment_each = std::bit_floor<unsigned>(tile_threads / ceil_div(length, segment_length));
+  const int lanes = std::max(one_segment_each, usual_lanes);
+  if (Column::tile_bytes(length, lanes) * wanted_blocks <= device.shared_bytes_per_block) {
+    return lanes;
+  }
+  return Column::tile_bytes(length, lanes / 2) <= device.shared_bytes_per_block ? lanes / 2 : lanes / 4;
+}
+
 Tiling choose_tiling(const Problem& problem, std::size_t axis, Setup& setup) {
-  const int tile_segments = tune("D_SEGS", 256);
-  // Eight floats are one sector of device memory.
-  const int usual_least_lanes = tune("D_LANES", 8);
-  constexpr int least_lanes = 4;
   const DeviceInfo& device = setup.device.info();
   const int length = problem.size.at(axis);
   const int segments = ceil_div(length, segment_length);
   const std::size_t columns = problem.voxels() / length;
-
-  int lanes = std::max<int>(std::bit_floor<unsigned>(tile_segments / segments), usual_least_lanes);
-  if (Column::tile_bytes(length, lanes) > device.shared_bytes_per_block) {
-    lanes = least_lanes;
-  }
-  lanes = static_cast<int>(std::min<std::size_t>(lanes, std::bit_ceil(columns)));
+  const auto lanes = static_cast<int>(std::min<std::size_t>(choose_lanes(length, device), std::bit_ceil(columns)));
+  const int threads = segments * lanes > 2 * tile_threads ? 2 * tile_threads : tile_threads;
   const std::size_t bytes = Column::tile_bytes(length, lanes);
   const bool tracks = problem.tracks_nearest();
 
   Tiling tiling;
-  lanes = std::min(lanes, 256);
-  tiling.block = dim3(lanes, std::min(segments, tune("D_THREADS", 256) / lanes));
+  tiling.block = dim3(lanes, std::min(segments, threads / lanes));
   if (bytes <= device.shared_bytes_per_block) {
     tiling.kernel = tracks ? measure_columns<true, false> : measure_columns<false, false>;
     tiling.shared_bytes = bytes;

@@ -11,7 +11,6 @@ namespace {
 using Content = Array (*)(const Shape&);
 
 Array blobs(const Shape& shape) { return simulate::blobs(shape, 8, 1); }
-Array small_blobs(const Shape& shape) { return simulate::blobs(shape, static_cast<int>(shape[0] / 8), 1); }
 Array field(const Shape& shape) { return simulate::smooth_field(shape, 8, 1); }
 Array noise(const Shape& shape) { return simulate::speckles(shape, 0.5, 1); }
 Array sparse_noise(const Shape& shape) { return simulate::speckles(shape, 1e-4, 1); }
@@ -76,18 +75,14 @@ BENCHMARK(time_oracle)->Name("distance/oracle")->Arg(24)->Iterations(1)->Unit(be
     add("blobs", blobs, cube(side));
     add("unequal_spacing", blobs, cube(side), {{"spacing", {0.8, 2.4, 1.6}}});
   }
-  for (const int side : {128, 256}) {
-    add("one_voxel", one_voxel, cube(side));
-    add("noise", noise, cube(side));
-    add("sparse_noise", sparse_noise, cube(side));
-    add("small_blobs", small_blobs, cube(side));
-    add("shell", shell, cube(side));
-  }
+  add("one_voxel", one_voxel, cube(256));
+  add("noise", noise, cube(256));
+  add("sparse_noise", sparse_noise, cube(256));
+  add("shell", shell, cube(256));
   add("band_3", blobs, cube(256), {{"max_distance", 3}});
-  add("labels", blobs, cube(256), {{"labels", true}});
-  add("nearest", blobs, cube(256), {}, {"distance.distance", "distance.nearest"});
-  add("level", field, cube(256), {{"surface", "level"}});
-  add("image", blobs, {4096, 4096});
+  add("nearest", blobs, cube(128), {}, {"distance.distance", "distance.nearest"});
+  add("level", field, cube(128), {{"surface", "level"}});
+  add("image", blobs, {2048, 2048});
   return true;
 }();
 
