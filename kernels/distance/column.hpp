@@ -256,6 +256,23 @@ class Column {
     return position < 0 || position >= pass_.length ? no_voxel : static_cast<std::uint32_t>(flat_index(position));
   }
 
+  /// The last pass's values. It leaves lengths in `best.cost`.
+  FRAMERING_HD void take_roots(const Finish& finish, int inside, Best& best, float (&values)[segment_length]) const {
+    FRAMERING_ACROSS_SEGMENT
+    for (int k = 0; k < segment_length; ++k) {
+      best.cost[k] = root(best.cost[k]) * pass_.scale;
+      values[k] = finish.distance(best.cost[k], (inside >> k & 1) != 0);
+    }
+  }
+
+  /// The field for the next pass.
+  FRAMERING_HD void rescale(int inside, const Best& best, float (&values)[segment_length]) const {
+    FRAMERING_ACROSS_SEGMENT
+    for (int k = 0; k < segment_length; ++k) {
+      values[k] = best.cost[k] * ((inside >> k & 1) != 0 ? -pass_.scale : pass_.scale);
+    }
+  }
+
   template <bool Tracks>
   FRAMERING_HD void store(int segment, Best& best) const {
     const int start = segment * segment_length;
@@ -264,16 +281,9 @@ class Column {
     const Finish finish = pass_.finish;
     float values[segment_length];
     if (pass_.last) {
-      FRAMERING_ACROSS_SEGMENT
-      for (int k = 0; k < segment_length; ++k) {
-        best.cost[k] = root(best.cost[k]) * pass_.scale;
-        values[k] = finish.distance(best.cost[k], (inside >> k & 1) != 0);
-      }
+      take_roots(finish, inside, best, values);
     } else {
-      FRAMERING_ACROSS_SEGMENT
-      for (int k = 0; k < segment_length; ++k) {
-        values[k] = best.cost[k] * ((inside >> k & 1) != 0 ? -pass_.scale : pass_.scale);
-      }
+      rescale(inside, best, values);
     }
     if (pass_.writes_field) {
       write(ports_.field + std::int64_t{start} * ports_.stride, values, count);

@@ -46,7 +46,9 @@ struct RowScratch {
 };
 
 FRAMERING_VECTORISED void measure_row(const RowPass pass, int job, std::size_t start, const RowScratch& scratch) {
-  const auto [flags, left, right] = scratch;
+  const std::uint8_t* flags = scratch.flags;
+  int* left = scratch.left;
+  int* right = scratch.right;
   const int length = pass.length;
   // Selects by masks: a branch here would be mispredicted on every other voxel of noise.
   int behind = pass.wrapped && (flags[0] & inside_flag) != 0 ? -1 : -RowPass::far;

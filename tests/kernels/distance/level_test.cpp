@@ -128,7 +128,7 @@ TEST_P(DistancePlan, SpacingComesFromTheGeometryUnlessGivenAndOutputsKeepIt) {
     const std::vector<float> distances = floats_of(results[0]);
     return std::vector{distances[1], distances[2], distances[4]};
   };
-  const auto near = [](std::vector<float> right) { return testing::Pointwise(FloatNear(1e-5F), right); };
+  const auto near = [](const std::vector<float>& right) { return testing::Pointwise(FloatNear(1e-5F), right); };
   EXPECT_THAT(steps({}), near({5, 12, 2}));
   EXPECT_THAT(steps({{"spacing", {1, 2, 3}}}), near({1, 2, 3}));
   EXPECT_THAT(steps({{"spacing", 4}}), near({4, 4, 4}));
