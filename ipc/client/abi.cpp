@@ -94,6 +94,10 @@ framering_status framering_open(const char* pipeline, const framering_options* o
 
 void framering_close(framering_channel* channel) { delete channel; }
 
+void framering_shutdown(framering_channel* channel) {
+  guarded([&] { self(channel).shut_down(); });
+}
+
 const char* framering_description(const framering_channel* channel) {
   return channel != nullptr ? channel->self.description().c_str() : nullptr;
 }

@@ -325,6 +325,13 @@ void Channel::cancel() noexcept {
   }
 }
 
+void Channel::shut_down() {
+  const auto lock = enter();
+  link_.fail(Error(Code::misuse, "the channel was closed"));
+  ++acquire_signal_;
+  wire::futex_wake(acquire_signal_);
+}
+
 framering_state Channel::state() {
   const auto lock = enter();
   link_.advance(false);

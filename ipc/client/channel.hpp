@@ -28,6 +28,7 @@ class Channel final : private Link::Owner {
   void update_resource(std::string_view name, const Frame& frame, const void* values, std::int64_t row,
                        std::int64_t column);
   void cancel() noexcept;
+  void shut_down();
   framering_state state();
 
   [[nodiscard]] std::byte* input_buffer(std::uint32_t slot, std::uint32_t input);

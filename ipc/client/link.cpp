@@ -22,9 +22,9 @@ void Link::advance(bool take_wakes) {
   try {
     step(take_wakes);
   } catch (const Error& error) {
-    handle(error);
+    fail(error);
   } catch (const wire::Json::exception& error) {
-    handle(Error(Code::protocol, "the daemon's reply is malformed: ", error.what()));
+    fail(Error(Code::protocol, "the daemon's reply is malformed: ", error.what()));
   }
 }
 
@@ -80,7 +80,7 @@ void Link::watch_daemon(bool take_wakes) {
   throw wire::HungUp();
 }
 
-void Link::handle(const Error& error) {
+void Link::fail(const Error& error) {
   disconnect();
   // After a restart, channels that are about to close may still hold this one's share of a quota.
   const bool may_pass = error.code() == Code::unavailable || (ever_connected_ && error.code() == Code::limit);

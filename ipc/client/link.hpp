@@ -32,6 +32,8 @@ class Link {
 
   /// Does whatever can be done now. Only the thread that waits for results may `take_wakes`, or it could miss one.
   void advance(bool take_wakes);
+  /// Ends the connection, or tries it again later if the error may pass.
+  void fail(const Error& error);
   void wake_daemon() const;
   /// Ends the connection even if a forked child holds copies of its sockets.
   void shut_down() const;
@@ -47,7 +49,7 @@ class Link {
 
   void step(bool take_wakes);
   void watch_daemon(bool take_wakes);
-  void handle(const Error& error);
+
   void disconnect();
 
   Owner& owner_;

@@ -183,6 +183,9 @@ FRAMERING_API framering_status framering_open(const char* pipeline, const framer
                                               framering_channel** channel);
 /* Abandons outstanding jobs and frees every buffer. No other call on the channel may be in progress. */
 FRAMERING_API void framering_close(framering_channel* channel);
+/* Hangs up for good, so that the daemon frees its side, but keeps the buffers until framering_close. The state becomes
+ * FRAMERING_FAILED. Any thread may call it. */
+FRAMERING_API void framering_shutdown(framering_channel* channel);
 
 /* The daemon's answer at open, in JSON: backend, device, stages, ports and live parameters. */
 FRAMERING_API const char* framering_description(const framering_channel* channel);

@@ -279,6 +279,8 @@ class Channel {
 
   [[nodiscard]] int fd() const { return framering_fd(get()); }
   void cancel() { framering_cancel(get()); }
+  /// Hangs up now, although slots or results may still keep the memory.
+  void shut_down() { framering_shutdown(get()); }
   [[nodiscard]] State state() { return static_cast<State>(framering_get_state(get())); }
 
   /// JSON.

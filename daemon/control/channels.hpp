@@ -1,0 +1,76 @@
+// Opens and closes channels: answers `open` and `attach`, and hands the result to the engine.
+#pragma once
+
+#include "daemon/control/context.hpp"
+#include "daemon/control/open_request.hpp"
+#include "daemon/engine/engine.hpp"
+#include "daemon/service/quarantine.hpp"
+
+namespace framering::control {
+
+/// A channel with all that it holds. Whoever drops the last reference, a thread set aside for that frees it.
+struct OpenChannel {
+  OpenChannel(Quotas& quotas, Peer owner, OpenRequest opened_with);
+
+  /// Counts up from 1 in this daemon.
+  std::uint64_t number = 0;
+  const Peer peer;
+  OpenRequest request;
+  std::optional<gid_t> publish_group;
+  Quota::Lease count;
+  Quota::Lease pinned_bytes;
+  Quota::Lease device_bytes;
+  /// Last, so that it is freed before the leases end.
+  std::optional<engine::Channel> channel;
+};
+
+/// Is told, on the loop's thread, of channels that start and stop running.
+class ChannelListener {
+ public:
+  /// Just before the engine gets the channel. Keep a reference only briefly after `closed`: it holds the memory.
+  virtual void opened(const std::shared_ptr<OpenChannel>& open) = 0;
+  /// The engine has let go of it.
+  virtual void closed(const OpenChannel& open) = 0;
+
+ protected:
+  ~ChannelListener() = default;
+};
+
+class Channels {
+ public:
+  Channels(Context& context, engine::EngineOptions options, service::Quarantine& quarantine);
+  /// Stops the engine first, so that a producer sees its hang-up only after the last completion.
+  ~Channels();
+
+  /// One of the listeners must give each channel its observer.
+  void add_listener(ChannelListener& listener) { listeners_.push_back(&listener); }
+  [[nodiscard]] engine::Engine& engine() { return *engine_; }
+
+ private:
+  class ChannelSession;
+  struct Running {
+    std::shared_ptr<OpenChannel> open;
+    std::weak_ptr<Connection> connection;
+  };
+
+  void serve_open(const Call& call);
+  std::shared_ptr<OpenChannel> build(const Call& call, const OpenRequest& request);
+  std::shared_ptr<OpenChannel> build_when_room(const Call& call, const OpenRequest& request);
+  void serve_attach(const Call& call);
+  void start(const Call& call, const std::shared_ptr<OpenChannel>& open);
+  void left(const engine::Channel* channel, const std::optional<Error>& fault);
+
+  Context& context_;
+  service::Quarantine& quarantine_;
+  OwnedStream setup_stream_;
+  std::vector<ChannelListener*> listeners_;
+  std::uint64_t channels_opened_ = 0;
+  /// Channels built and not yet freed, and those of them that a connection still owns.
+  std::atomic<int> existing_ = 0;
+  std::atomic<int> wanted_ = 0;
+  Workers reaper_{"reaper", 1};
+  std::map<const engine::Channel*, Running> running_;
+  std::optional<engine::Engine> engine_;
+};
+
+}  // namespace framering::control

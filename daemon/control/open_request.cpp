@@ -1,0 +1,136 @@
+#include "daemon/control/open_request.hpp"
+
+#include <bit>
+#include <framering/text.hpp>
+
+#include "daemon/control/describe.hpp"
+
+namespace framering::control {
+namespace {
+
+using wire::Json;
+
+constexpr std::int64_t most_buffer_bytes = std::int64_t{1} << 44U;
+constexpr std::int64_t most_alignment = std::int64_t{2} << 20U;
+
+PipelineSettings resolve_pipeline(const Json& body, const Config& config, const Registry& registry) {
+  const std::string name = body.at("pipeline");
+  if (name.size() > 1000) {
+    throw Error(Code::invalid, "the pipeline's name has ", name.size(), " bytes; the limit is 1000");
+  }
+  if (!body.contains("stages")) {
+    return config.find_pipeline(name, registry);
+  }
+  // The client's own stages, or those that an earlier daemon resolved. Priority still comes from the configuration.
+  PipelineSettings pipeline;
+  for (const PipelineSettings& configured : config.pipelines) {
+    pipeline = configured.spec.name == name ? configured : pipeline;
+  }
+  pipeline.spec = {name, {}};
+  for (const Json& stage : wire::list_field(body, "stages", max_stages)) {
+    pipeline.spec.stages.push_back({wire::name_field(stage, "kernel"), wire::name_field(stage, "name"),
+                                    wire::list_field(stage, "from", wire::max_inputs)});
+  }
+  return pipeline;
+}
+
+engine::InputFormat read_input(const Json& json) {
+  engine::InputFormat input{json.get<Frame>()};
+  for (const Json& stride : wire::list_field(json, "strides", Shape::max_rank)) {
+    input.strides.push_back(wire::whole_number(stride, "a stride", -most_buffer_bytes, most_buffer_bytes));
+  }
+  input.offset = static_cast<std::size_t>(wire::whole_field(json, "offset", 0, 0, most_buffer_bytes));
+  input.buffer_bytes = static_cast<std::size_t>(wire::whole_field(json, "buffer_bytes", 0, 0, most_buffer_bytes));
+  return input;
+}
+
+bool read_overflow(const Json& body, bool configured_latest) {
+  const std::string overflow = wire::name_field(body, "overflow");
+  if (!overflow.empty() && overflow != "wait" && overflow != "latest") {
+    throw Error(Code::invalid, "overflow is ", quote(overflow), "; it must be \"wait\" or \"latest\"");
+  }
+  return overflow.empty() ? configured_latest : overflow == "latest";
+}
+
+std::size_t read_alignment(const Json& body) {
+  const auto alignment = static_cast<std::size_t>(wire::whole_field(body, "alignment", 0, 0, most_alignment));
+  if (alignment != 0 && !std::has_single_bit(alignment)) {
+    throw Error(Code::invalid, "alignment is ", alignment, "; it must be a power of two");
+  }
+  return std::max(alignment, buffer_alignment);
+}
+
+}  // namespace
+
+OpenRequest::OpenRequest(const Json& body, const Config& config, const Registry& registry)
+    : id(wire::name_field(body, "id")),
+      name(wire::name_field(body, "name")),
+      publish(wire::name_field(body, "publish")),
+      publish_group(wire::name_field(body, "publish_group")),
+      time_every_batch(body.value("time_every_batch", false)) {
+  const PipelineSettings pipeline = resolve_pipeline(body, config, registry);
+  spec = pipeline.spec;
+  if (body.contains("defaults")) {
+    spec.defaults = wire::params_field(body, "defaults");
+  }
+  spec.params = wire::params_field(body, "params");
+  spec.outputs = wire::list_field(body, "outputs", wire::max_outputs);
+  for (const Json& input : wire::list_field(body, "inputs", wire::max_inputs)) {
+    options.inputs.push_back(read_input(input));
+  }
+  for (const Json& resource : wire::list_field(body, "resources", wire::max_resources)) {
+    resources.push_back({wire::name_field(resource, "name"), resource.get<Frame>()});
+  }
+  options.slots = static_cast<std::size_t>(wire::whole_field(body, "slots", 0, 0, wire::max_slots));
+  options.alignment = read_alignment(body);
+  options.priority = pipeline.priority;
+  options.latest = read_overflow(body, pipeline.latest);
+  options.resumed = body.value("resumed", false);
+  const std::int64_t deadline_us = wire::whole_field(body, "deadline_us", 0, 0, UINT32_MAX);
+  options.deadline_ns = 1000 * (deadline_us != 0 || options.resumed ? deadline_us : pipeline.deadline_us);
+  options.published = !publish.empty();
+}
+
+std::unique_ptr<Pipeline> OpenRequest::plan(const Registry& registry, const DeviceInfo& device,
+                                            const std::vector<const std::byte*>& resource_data) const {
+  std::vector<Frame> frames(options.inputs.size());
+  std::transform(options.inputs.begin(), options.inputs.end(), frames.begin(),
+                 std::mem_fn(&engine::InputFormat::frame));
+  std::vector<ResourceSource> sources = resources;
+  for (std::size_t index = 0; index < sources.size(); ++index) {
+    sources[index].data = resource_data.at(index);
+  }
+  return std::make_unique<Pipeline>(registry, spec, frames, sources, device);
+}
+
+Json OpenRequest::reply(const engine::Channel& channel, const DeviceInfo& device) const {
+  const Pipeline& pipeline = channel.pipeline();
+  Json json{{"backend", name_of(device.backend)},
+            {"device", device.name},
+            {"priority", name_of(options.priority)},
+            {"stages", describe_stages(spec.stages)},
+            {"defaults", spec.defaults},
+            {"overflow", options.latest ? "latest" : "wait"},
+            {"deadline_us", options.deadline_ns / 1000},
+            {"layout", channel.layout()},
+            {"inputs", Json::array()},
+            {"live", Json::array()}};
+  for (std::size_t port = 0; port < options.inputs.size(); ++port) {
+    const engine::InputFormat& format = options.inputs[port];
+    Json& input = json["inputs"].emplace_back(format.frame);
+    input["name"] = pipeline.inputs()[port].name;
+    input["offset"] = format.offset;
+    if (!format.strides.empty()) {
+      input["strides"] = format.strides;
+    }
+  }
+  for (const Pipeline::Port& port : pipeline.outputs()) {
+    json["outputs"].emplace_back(port.frame).update({{"name", port.name}, {"columns", port.columns}});
+  }
+  for (const Pipeline::LiveParam& live : pipeline.live_params()) {
+    json["live"].push_back({{"stage", live.stage}, {"name", live.param->name}, {"count", live.param->width()}});
+  }
+  return json;
+}
+
+}  // namespace framering::control

@@ -1,0 +1,30 @@
+// The `open` request, checked and resolved against the configuration, and its reply.
+#pragma once
+
+#include "daemon/config/config.hpp"
+#include "ipc/wire/json.hpp"
+
+namespace framering::control {
+
+struct OpenRequest {
+  OpenRequest(const wire::Json& body, const Config& config, const Registry& registry);
+
+  /// Plans the pipeline. `resource_data` has each resource's values, which must last until the pipeline is loaded.
+  [[nodiscard]] std::unique_ptr<Pipeline> plan(const Registry& registry, const DeviceInfo& device,
+                                               const std::vector<const std::byte*>& resource_data) const;
+  [[nodiscard]] wire::Json reply(const engine::Channel& channel, const DeviceInfo& device) const;
+
+  PipelineSpec spec;
+  engine::ChannelOptions options;
+  /// Without their data.
+  std::vector<ResourceSource> resources;
+  /// Chosen by the client, and the same after it reconnects.
+  std::string id;
+  /// The producer's name: untrusted text.
+  std::string name;
+  std::string publish;
+  std::string publish_group;
+  bool time_every_batch = false;
+};
+
+}  // namespace framering::control

@@ -1,0 +1,64 @@
+// Limits on what clients hold, in all and for each user.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <mutex>
+
+#include "daemon/config/config.hpp"
+
+namespace framering::control {
+
+/// Any thread may use it.
+class Quota {
+ public:
+  /// A part of the quota, given back when destroyed.
+  class Lease {
+   public:
+    Lease(Quota& quota, uid_t user, std::size_t amount = 0);
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease();
+
+    /// Throws `Code::limit`, with the numbers, if the growth does not fit.
+    void resize(std::size_t amount);
+
+   private:
+    Quota& quota_;
+    uid_t user_;
+    std::size_t amount_ = 0;
+  };
+
+  enum class Unit { bytes, items };
+
+  /// `key` is the configuration's, and `what` names the thing counted.
+  Quota(const char* key, const char* what, Unit unit) : key_(key), what_(what), unit_(unit) {}
+
+  /// What is held already stays, even above a lower limit.
+  void set_limit(Limit limit);
+  [[nodiscard]] Limit limit() const;
+  [[nodiscard]] std::size_t used() const;
+
+ private:
+  void change(uid_t user, std::size_t from, std::size_t to);
+
+  const char* key_;
+  const char* what_;
+  Unit unit_;
+  mutable std::mutex mutex_;
+  Limit limit_;
+  std::size_t used_ = 0;
+  std::map<uid_t, std::size_t> used_by_;
+};
+
+struct Quotas {
+  void apply(const DaemonSettings& settings, const DeviceInfo& device);
+
+  Quota pinned_bytes{"pinned_limit", "pinned memory", Quota::Unit::bytes};
+  Quota device_bytes{"device_limit", "device memory", Quota::Unit::bytes};
+  Quota channels{"channel_limit", "channels", Quota::Unit::items};
+  Quota connections{"connection_limit", "connections", Quota::Unit::items};
+};
+
+}  // namespace framering::control

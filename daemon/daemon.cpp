@@ -1,0 +1,253 @@
+#include "daemon/daemon.hpp"
+
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+
+#include <csignal>
+#include <framering/text.hpp>
+
+#include "daemon/control/describe.hpp"
+#include "daemon/control/publications.hpp"
+#include "daemon/service/last_words.hpp"
+#include "daemon/service/listener.hpp"
+#include "daemon/service/log.hpp"
+#include "daemon/service/process.hpp"
+#include "daemon/service/watchdog.hpp"
+#include "daemon/telemetry/telemetry.hpp"
+#include "kernels/builtin.hpp"
+#include "kernels/plugin/loader.hpp"
+
+namespace framering {
+namespace {
+
+using control::Call;
+
+DaemonSettings settings_of(const ConfigFile& file, const Arguments& arguments) {
+  DaemonSettings settings = file.daemon();
+  settings.backend = arguments.backend.empty() ? settings.backend : arguments.backend;
+  for (const std::string& socket :
+       {service::activated_socket_path(), arguments.socket, settings.socket, service::default_listening_path()}) {
+    if (!socket.empty()) {
+      settings.socket = socket;
+      break;
+    }
+  }
+  wire::socket_address(settings.socket);
+  return settings;
+}
+
+/// The configuration as it was at start, with the kernels that it brings.
+struct Startup {
+  explicit Startup(const Arguments& arguments) {
+    const ConfigFile file(arguments.config);
+    config.daemon = settings_of(file, arguments);
+    for (const std::filesystem::path& plugin : config.daemon.plugins) {
+      load_plugin(registry, plugin);
+    }
+    config.pipelines = file.pipelines(registry);
+  }
+
+  Registry registry = builtin_kernels();
+  Config config;
+};
+
+/// The start of the names of the lock file and the fault records.
+std::string state_stem(const DaemonSettings& settings) {
+  const std::filesystem::path socket = std::filesystem::absolute(settings.socket);
+  const char* from_systemd = std::getenv("STATE_DIRECTORY");
+  const std::filesystem::path folder = !settings.state_dir.empty() ? settings.state_dir
+                                       : from_systemd != nullptr   ? from_systemd
+                                                                   : socket.parent_path();
+  for (const std::filesystem::path& needed : {socket.parent_path(), folder}) {
+    if (std::error_code error;
+        !std::filesystem::is_directory(needed, error) && !std::filesystem::create_directories(needed, error)) {
+      throw Error(Code::system, "cannot make the folder ", needed.string(), ": ", error.message(),
+                  "; choose another --socket");
+    }
+  }
+  return folder / socket.filename();
+}
+
+std::unique_ptr<Device> open_device(const DaemonSettings& settings) {
+  try {
+    return settings.backend == "cpu" ? open_cpu_device() : open_cuda_device(settings.device);
+  } catch (const Error& error) {
+    if (settings.backend != "auto") {
+      throw;
+    }
+    log::warning(concat("using the CPU backend, because ", error.what()));
+    return open_cpu_device();
+  }
+}
+
+/// Blocks the signals in this thread and all that it starts, and returns the descriptor that delivers them.
+Fd take_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) {
+    sigaddset(&signals, number);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  return Fd(check_system(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
+}
+
+engine::EngineOptions engine_options(const DaemonSettings& settings) {
+  return {settings.wait, settings.cpu_affinity, settings.realtime_priority, service::LastWords::die};
+}
+
+class Daemon final : private control::ChannelListener {
+ public:
+  Daemon(const Arguments& arguments, const Startup& startup, Device& device, const std::string& stem, Fd signals)
+      : arguments_(arguments),
+        signals_(std::move(signals)),
+        quarantine_(stem),
+        context_{device, startup.registry, loop_, workers_, server_, quotas_, std::make_shared<Config>(startup.config)},
+        telemetry_(context_, quarantine_),
+        publications_(context_),
+        watchdog_(loop_, device, [this] { return channels_.engine().stalled_ns(); }),
+        channels_(context_, engine_options(startup.config.daemon), quarantine_),
+        last_words_(quarantine_.crash_note(), channels_.engine()),
+
+        listener_(startup.config.daemon.socket),
+        signal_watch_(loop_, signals_.get(), EPOLLIN, [this](std::uint32_t) { take_signal(); }) {
+    apply_settings();
+    channels_.add_listener(telemetry_);
+    channels_.add_listener(publications_);
+    channels_.add_listener(*this);
+    server_.handle("describe", [this](const Call& call) { serve_describe(context_, call); });
+    server_.handle("reload", [this](const Call& call) { serve_reload(call); });
+    server_.listen(listener_.fd());
+    follow_parent();
+  }
+
+  void run() {
+    const DeviceInfo& device = context_.device.info();
+    log::info(concat("version " FRAMERING_RELEASE " serves ", context_.config->daemon.socket, " on the ",
+                     name_of(device.backend), " backend (", device.name, ")"),
+              {{"FRAMERING_BACKEND", name_of(device.backend)}, {"FRAMERING_DEVICE", device.name}});
+    report_status("READY=1\n");
+    loop_.run();
+    log::info("stopping");
+    sd_notify(0, "STOPPING=1\nSTATUS=Stopping");
+  }
+
+ private:
+  void opened(const std::shared_ptr<control::OpenChannel>& /*open*/) override {
+    watchdog_.set_busy(++open_channels_ > 0);
+    report_status();
+  }
+  void closed(const control::OpenChannel& /*open*/) override {
+    watchdog_.set_busy(--open_channels_ > 0);
+    report_status();
+  }
+
+  void report_status(const char* prefix = "") const {
+    const DeviceInfo& device = context_.device.info();
+    sd_notifyf(0, "%sSTATUS=%s backend on %s; %d open %s", prefix, name_of(device.backend), device.name.c_str(),
+               open_channels_, open_channels_ == 1 ? "channel" : "channels");
+  }
+
+  void apply_settings() {
+    const DaemonSettings& settings = context_.config->daemon;
+    log::set_level(settings.log_level);
+    quotas_.apply(settings, context_.device.info());
+    watchdog_.set_batch_timeout(settings.batch_timeout_s);
+    context_.admin_group = settings.admin_group.empty() ? std::nullopt : control::find_group(settings.admin_group);
+    if (!settings.admin_group.empty() && !context_.admin_group) {
+      log::warning("admin_group " + quote(settings.admin_group) + " does not exist, so nobody is in it");
+    }
+  }
+
+  /// Returns the changed keys that only a restart applies. If it throws, nothing has changed.
+  std::vector<std::string> reload() try {
+    const ConfigFile file(arguments_.config);
+    const auto config =
+        std::make_shared<Config>(Config{settings_of(file, arguments_), file.pipelines(context_.registry)});
+    std::vector<std::string> waiting = keep_start_only_keys(context_.config->daemon, config->daemon);
+    context_.config = config;
+    apply_settings();
+    quarantine_.pardon_all();
+    log::info(concat("reloaded ", config->pipelines.size(), " pipelines"));
+    if (!waiting.empty()) {
+      log::warning("only a restart applies " + list_of(waiting, " and "));
+    }
+    return waiting;
+  } catch (const Error& error) {
+    log::error(concat("the reload changed nothing: ", error.what()));
+    throw;
+  }
+
+  void serve_reload(const Call& call) {
+    if (!call.peer().is_administrator(context_.admin_group)) {
+      throw Error(Code::denied, "only root, the daemon's user and the members of its admin_group (",
+                  quote(context_.config->daemon.admin_group), ") may reload");
+    }
+    call.reply({{"restart_needed", reload()}});
+  }
+
+  void take_signal() {
+    signalfd_siginfo signal{};
+    if (read(signals_.get(), &signal, sizeof signal) != sizeof signal) {
+      return;
+    }
+    try {
+      signal.ssi_signo == SIGHUP ? static_cast<void>(reload()) : loop_.stop();
+    } catch (const Error&) {
+      // The log has the reason, and a signal has nobody to answer.
+    }
+  }
+
+  void follow_parent() {
+    if (arguments_.parent_pid == 0) {
+      return;
+    }
+    parent_ = service::watch_process(arguments_.parent_pid);
+    check_system(parent_.get(), "--parent-pid");
+    parent_watch_.emplace(loop_, parent_.get(), EPOLLIN, [this](std::uint32_t) { loop_.stop(); });
+  }
+
+  const Arguments& arguments_;
+  Fd signals_;
+  service::Quarantine quarantine_;
+  control::Quotas quotas_;
+  control::Loop loop_;
+  control::Server server_{loop_, quotas_.connections};
+  control::Workers workers_{"worker", 4};
+  control::Context context_;
+  telemetry::Telemetry telemetry_;
+  control::Publications publications_;
+  int open_channels_ = 0;
+  service::Watchdog watchdog_;
+  // Its destructor stops the engine and the workers and closes every connection, while the parts above still exist.
+  control::Channels channels_;
+  service::LastWords last_words_;
+  service::Listener listener_;
+  control::Loop::Watch signal_watch_;
+  Fd parent_;
+  std::optional<control::Loop::Watch> parent_watch_;
+};
+
+}  // namespace
+
+std::string check_configuration(const Arguments& arguments) {
+  const Startup startup(arguments);
+  return concat(arguments.config.empty() ? "the default configuration" : printable(arguments.config.string()),
+                " is valid: ", startup.config.pipelines.size(), " pipelines, ", startup.registry.kernels().size(),
+                " kernels");
+}
+
+void run_daemon(const Arguments& arguments) {
+  Fd signals = take_signals();
+  service::raise_descriptor_limit();
+  const Startup startup(arguments);
+  log::set_level(startup.config.daemon.log_level);
+  const std::string stem = state_stem(startup.config.daemon);
+  service::Succession succession(stem + ".lock", startup.config.daemon.socket);
+  const std::unique_ptr<Device> device = open_device(startup.config.daemon);
+  succession.await_predecessor();
+  Daemon(arguments, startup, *device, stem, std::move(signals)).run();
+}
+
+}  // namespace framering

@@ -1,0 +1,24 @@
+// The daemon as a whole: starts its parts in order, reloads, feeds the watchdog, and stops.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace framering {
+
+struct Arguments {
+  std::filesystem::path config;
+  /// These two win over the file.
+  std::string socket;
+  std::string backend;
+  /// Stop when this process exits. 0: none.
+  int parent_pid = 0;
+};
+
+/// Reads the configuration and its plugins without touching the device. Returns a summary, or throws.
+std::string check_configuration(const Arguments& arguments);
+
+/// Serves until SIGTERM or SIGINT. Throws if it cannot start.
+void run_daemon(const Arguments& arguments);
+
+}  // namespace framering

@@ -1,0 +1,165 @@
+// Opening a channel: the layout of its shared memory, its batch size and its device buffers.
+#include <framering/text.hpp>
+
+#include "daemon/engine/channel.hpp"
+
+namespace framering::engine {
+namespace {
+
+constexpr std::size_t mebibyte = std::size_t{1} << 20U;
+constexpr std::size_t page_bytes = 4096;
+
+/// One batch uploads, one computes, one downloads, and one is queued behind them.
+constexpr std::size_t most_bays = 4;
+/// A longer transfer is no faster, and delays the phases behind it.
+constexpr std::size_t most_batch_transfer_bytes = 32 * mebibyte;
+constexpr std::size_t most_batch_working_bytes = 512 * mebibyte;
+
+/// A resource changes in pieces that take about 50 us each, so that other channels' batches come between.
+constexpr std::size_t staging_buffer_bytes = 2 * mebibyte;
+constexpr std::size_t staging_buffers = 4;
+
+std::size_t default_slots(std::size_t job_bytes) {
+  const std::size_t least = job_bytes > 512 * mebibyte ? 1 : 2;
+  return std::clamp<std::size_t>(128 * mebibyte / job_bytes, least, 16);
+}
+
+std::size_t checked_buffer_bytes(const InputFormat& format, const StridedLayout& layout, const std::string& name) {
+  const auto before = static_cast<std::size_t>(layout.before);
+  if (format.offset < before) {
+    throw Error(Code::shape, "input ", name, " has negative strides, which need an offset of at least ", before,
+                ", not ", format.offset);
+  }
+  const std::size_t needed = format.offset - before + static_cast<std::size_t>(layout.span);
+  if (format.buffer_bytes != 0 && format.buffer_bytes < needed) {
+    throw Error(Code::shape, "input ", name, " (", format.frame, ") reaches byte ", needed, " of a buffer of ",
+                format.buffer_bytes);
+  }
+  return std::max(format.buffer_bytes, needed);
+}
+
+}  // namespace
+
+Channel::Channel(Device& device, std::unique_ptr<Pipeline> pipeline, ChannelOptions options, Arena::Budget budget)
+    : device_(device),
+      options_(std::move(options)),
+      arena_(device, std::move(budget)),
+      pipeline_(std::move(pipeline)),
+      live_numbers_(pipeline_->live_params().size() * wire::numbers_per_live_param) {
+  static_assert(wire::numbers_per_live_param == Param::max_live_numbers);
+  for (const InputFormat& input : options_.inputs) {
+    input_layouts_.emplace_back(input.frame, input.strides);
+  }
+  lay_out();
+  choose_batching();
+}
+
+void Channel::lay_out() {
+  std::vector<std::size_t> port_bytes;
+  for (std::size_t port = 0; port < options_.inputs.size(); ++port) {
+    port_bytes.push_back(
+        checked_buffer_bytes(options_.inputs[port], input_layouts_[port], pipeline_->inputs()[port].name));
+  }
+  for (const Pipeline::Port& output : pipeline_->outputs()) {
+    port_bytes.push_back(output.frame.bytes());
+  }
+  std::size_t job_bytes = 0;
+  for (const std::size_t bytes : port_bytes) {
+    job_bytes += round_up(bytes, options_.alignment);
+  }
+  layout_.slots = options_.slots != 0 ? options_.slots : default_slots(job_bytes);
+
+  std::size_t staging_bytes = 0;
+  for (const Resource& resource : pipeline_->resources()) {
+    const std::size_t piece = std::min(resource.frame.bytes(), staging_buffer_bytes);
+    staging_bytes = std::max({staging_bytes, piece, resource.frame.cell_bytes()});
+  }
+  const std::size_t staging_count = staging_bytes > 0 ? staging_buffers : 0;
+
+  std::size_t end = sizeof(wire::Header);
+  const auto add_table = [&end](std::size_t count, std::size_t bytes, std::size_t alignment) {
+    const wire::Table table{round_up(end, alignment), round_up(bytes, alignment), count, bytes};
+    end = table.offset + table.stride * count;
+    return table;
+  };
+  const std::size_t job_tail = options_.inputs.size() * sizeof(wire::InputRef) + live_numbers_ * sizeof(double);
+  layout_.submissions =
+      add_table(layout_.slots + staging_count,
+                sizeof(wire::Submission) + std::max(job_tail, sizeof(wire::ResourceUpdate)), wire::cache_line);
+  layout_.completions =
+      add_table(layout_.slots, sizeof(wire::Completion) + pipeline_->outputs().size() * sizeof(wire::OutputRecord),
+                wire::cache_line);
+  layout_.staging = add_table(staging_count, staging_bytes, buffer_alignment);
+  for (std::size_t port = 0; port < port_bytes.size(); ++port) {
+    end = round_up(end, page_bytes);
+    auto& tables = port < options_.inputs.size() ? layout_.inputs : layout_.outputs;
+    tables.push_back(add_table(layout_.slots, port_bytes[port], options_.alignment));
+  }
+  layout_.bytes = round_up(end, page_bytes);
+}
+
+void Channel::choose_batching() {
+  std::size_t transfer_bytes = 1;
+  for (const auto* tables : {&layout_.inputs, &layout_.outputs}) {
+    for (const wire::Table& table : *tables) {
+      transfer_bytes = std::max(transfer_bytes, table.stride);
+    }
+  }
+  const std::size_t jobs = std::min({layout_.slots / 2, most_batch_transfer_bytes / transfer_bytes,
+                                     most_batch_working_bytes / std::max<std::size_t>(pipeline_->bytes_per_job(), 1)});
+  max_batch_ = options_.latest ? 1 : static_cast<int>(std::clamp<std::size_t>(jobs, 1, max_batch_jobs));
+  // The CPU runs one batch at a time. With `latest`, a job queued on the device would only go stale there.
+  const std::size_t bays = device_.info().backend == Backend::cpu ? 1 : options_.latest ? 2 : most_bays;
+  bays_.resize(std::min(bays, layout_.slots));
+}
+
+void Channel::load(Stream stream) {
+  const auto jobs = static_cast<std::size_t>(max_batch_);
+  std::size_t bay_bytes = 0;
+  for (const auto* tables : {&layout_.inputs, &layout_.outputs}) {
+    for (const wire::Table& table : *tables) {
+      bay_bytes += jobs * table.stride;
+    }
+  }
+  try {
+    arena_.expect(bays_.size() * bay_bytes + pipeline_->fixed_bytes() + jobs * pipeline_->bytes_per_job());
+  } catch (const Error& error) {
+    throw Error(error.code(), "pipeline ", quote(pipeline_->name()), ": ", error.what());
+  }
+
+  // A bay has the strides of the slots, so that neighbours travel in one transfer.
+  std::byte* next = arena_.allocate(bays_.size() * bay_bytes);
+  const auto carve = [&](const std::vector<wire::Table>& tables, std::vector<Buffer>& buffers) {
+    for (const wire::Table& table : tables) {
+      buffers.push_back({std::exchange(next, next + jobs * table.stride), table.stride});
+    }
+  };
+  for (Bay& bay : bays_) {
+    carve(layout_.inputs, bay.inputs);
+    carve(layout_.outputs, bay.outputs);
+  }
+  for (std::size_t port = 0; port < input_layouts_.size(); ++port) {
+    const std::size_t stride = round_up(options_.inputs[port].frame.bytes(), buffer_alignment);
+    dense_inputs_.push_back(input_layouts_[port].dense() ? Buffer{} : Buffer{arena_.allocate(jobs * stride), stride});
+  }
+  if (options_.published) {
+    snapshots_ = std::make_unique<Snapshots>(arena_, pipeline_->outputs(), bays_.size());
+  }
+  pipeline_->load(arena_, max_batch_, stream);
+}
+
+void Channel::attach(const Fd& memory, Fd wake_socket) {
+  const wire::Table& staging = layout_.staging;
+  memory_.emplace(device_, memory, layout_.bytes, staging.offset + staging.count * staging.stride);
+  if (header().magic != wire::magic || header().version != wire::protocol_version) {
+    throw Error(Code::protocol, "the shared memory does not start with the header of protocol ",
+                wire::protocol_version);
+  }
+  wake_socket_ = std::move(wake_socket);
+  jobs_completed_ = header().completed.load(std::memory_order_acquire);
+  updates_completed_ = header().updated.load(std::memory_order_acquire);
+  next_entry_ = jobs_completed_ + updates_completed_;
+  state_was_lost_ = options_.resumed && jobs_completed_ > 0 && pipeline_->stateful();
+}
+
+}  // namespace framering::engine

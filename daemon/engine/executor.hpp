@@ -1,0 +1,85 @@
+// Puts batches on the device. Uploads, kernels and downloads each have a stream, so that three batches overlap.
+#pragma once
+
+#include "daemon/engine/channel.hpp"
+
+namespace framering::engine {
+
+/// A batch under way. A lane owns a few and reuses them.
+struct Flight {
+  Flight(Device& device, bool blocking, std::uint32_t* fault_words);
+
+  static constexpr std::size_t most_fault_words = max_stages * max_batch_jobs;
+  enum Mark { upload_start, upload_end, compute_start, download_start, download_end, marks };
+
+  Channel* channel = nullptr;
+  BatchRecord batch;
+  const Bay* bay = nullptr;
+  int snapshot = -1;
+  /// All its work is on the compute stream: nothing else is under way that it could overlap with.
+  bool lone = false;
+  bool timed = false;
+  /// A higher priority is open, so copies go in short pieces and the completing thread issues the download.
+  bool paced = false;
+  /// Bit i: the kernels wrote output i into the slot itself.
+  unsigned direct_outputs = 0;
+  /// `done` was recorded.
+  bool on_device = false;
+
+  std::uint32_t* const faults;
+  OwnedEvent uploaded;
+  OwnedEvent computed;
+  OwnedEvent done;
+  /// The marks, then the end of each stage.
+  std::vector<OwnedEvent> owned_timers;
+  std::vector<Event> timers;
+};
+
+class Executor {
+ public:
+  Executor(Device& device, Priority priority, bool blocking);
+
+  /// Enqueues the flight's work. Called by the dispatch thread.
+  void launch(Flight& flight);
+  /// After `done`: downloads a paced flight and reads the timers. Called by the completing thread.
+  void land(Flight& flight);
+  /// Waits until no stream has work, after a launch that failed halfway.
+  void drain();
+
+ private:
+  /// A copy stream that can keep its queue short.
+  struct CopyQueue {
+    CopyQueue(Device& device, Priority priority, bool blocking);
+
+    OwnedStream stream;
+    std::array<OwnedEvent, 2> pieces;
+    std::size_t next_piece = 0;
+    std::size_t unmarked_bytes = 0;
+  };
+
+  enum class Direction { up, down };
+
+  void launch_update(Flight& flight);
+  [[nodiscard]] bool may_use_slots(const Flight& flight, std::size_t bytes) const;
+  void upload(Flight& flight, std::span<Buffer> inputs);
+  void compute(Flight& flight, std::span<Buffer> inputs);
+  void download(Flight& flight, Stream stream);
+  void move_jobs(const Flight& flight, Direction direction, std::size_t port, std::size_t bytes, Stream stream);
+  void move_bytes(const Flight& flight, Direction direction, std::byte* host, std::byte* device, std::size_t bytes,
+                  Stream stream);
+  void mark(const Flight& flight, Flight::Mark mark, Stream stream);
+  void read_timers(Flight& flight);
+
+  Device& device_;
+  const bool on_cpu_;
+  CopyQueue uploads_;
+  CopyQueue downloads_;
+  OwnedStream compute_;
+
+  // Ties the device's clock to CLOCK_MONOTONIC.
+  OwnedStream clock_stream_;
+  OwnedEvent anchor_;
+  std::int64_t anchor_ns_ = 0;
+};
+
+}  // namespace framering::engine

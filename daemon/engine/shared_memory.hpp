@@ -1,0 +1,60 @@
+// A client's memfd, checked and mapped; and a channel's, pinned as well.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ipc/wire/system.hpp"
+#include "kernels/device/device.hpp"
+
+namespace boost::interprocess {
+class mapped_region;
+}
+
+namespace framering::engine {
+
+class Mapping {
+ public:
+  enum class Access { read, write };
+
+  /// Throws unless the file is a memfd of at least `bytes` that cannot shrink, so that no access can raise SIGBUS.
+  Mapping(const Fd& file, std::size_t bytes, Access access);
+  Mapping(Mapping&&) noexcept;
+  Mapping& operator=(Mapping&&) noexcept;
+  ~Mapping();
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
+  std::unique_ptr<boost::interprocess::mapped_region> region_;
+  std::byte* data_;
+  std::size_t size_;
+};
+
+/// Pinned in pieces, because pinning holds a lock that every launch needs. No copy may span two pieces.
+class PinnedMapping {
+ public:
+  /// The first `unsplit_bytes` lie in one piece.
+  PinnedMapping(Device& device, const Fd& file, std::size_t bytes, std::size_t unsplit_bytes);
+  PinnedMapping(const PinnedMapping&) = delete;
+  PinnedMapping& operator=(const PinnedMapping&) = delete;
+  ~PinnedMapping();
+
+  [[nodiscard]] std::byte* data() const { return mapping_.data(); }
+  /// Kernels can use the host's addresses.
+  [[nodiscard]] bool reachable() const { return reachable_; }
+  /// The bytes from an address to the end of its piece.
+  [[nodiscard]] std::size_t piece_left(const std::byte* address) const;
+
+ private:
+  void pause() const;
+
+  Mapping mapping_;
+  bool split_;
+  std::size_t first_piece_bytes_;
+  std::vector<Owned> pieces_;
+  bool reachable_ = true;
+};
+
+}  // namespace framering::engine

@@ -1,0 +1,32 @@
+// Ends the daemon when a batch is overdue or the device is ruined, and otherwise feeds systemd's watchdog. With no
+// channel open and no watchdog to feed, it never wakes.
+#pragma once
+
+#include "daemon/control/loop.hpp"
+#include "kernels/device/device.hpp"
+
+namespace framering::service {
+
+class Watchdog {
+ public:
+  /// `stalled_ns` tells how long the engine has had work without completing any.
+  Watchdog(control::Loop& loop, Device& device, std::function<std::int64_t()> stalled_ns);
+
+  /// 0: the backend's default.
+  void set_batch_timeout(double seconds);
+  void set_busy(bool busy);
+
+ private:
+  void schedule() const;
+  void check();
+
+  Device& device_;
+  std::function<std::int64_t()> stalled_ns_;
+  std::int64_t feeding_interval_ns_ = 0;
+  std::int64_t batch_timeout_ns_ = 0;
+  bool busy_ = false;
+  Alarm alarm_;
+  control::Loop::Watch watch_;
+};
+
+}  // namespace framering::service

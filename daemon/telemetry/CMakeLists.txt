@@ -1,0 +1,2 @@
+add_library(framering_telemetry STATIC telemetry.cpp)
+target_link_libraries(framering_telemetry PUBLIC framering_daemon)
