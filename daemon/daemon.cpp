@@ -116,6 +116,7 @@ class Daemon final : private control::ChannelListener {
     channels_.add_listener(telemetry_);
     channels_.add_listener(publications_);
     channels_.add_listener(*this);
+    server_.handle("ping", [](const Call& call) { call.reply(); });
     server_.handle("describe", [this](const Call& call) { serve_describe(context_, call); });
     server_.handle("reload", [this](const Call& call) { serve_reload(call); });
     server_.listen(listener_.fd());

@@ -7,6 +7,10 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
 add_library(test_support STATIC support/environment.cpp support/rig.cpp)
 target_link_libraries(test_support PUBLIC framering_kernel_headers)
 
+add_library(test_daemon STATIC support/daemon.cpp support/process.cpp)
+target_link_libraries(test_daemon PUBLIC framering_client framering_internal)
+add_dependencies(test_daemon frameringd)
+
 # framering_add_test(name SOURCES ... LIBRARIES ... [LABELS ...] [FILTER pattern]): a GoogleTest program in bin/.
 function(framering_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" FILTER "SOURCES;LIBRARIES;LABELS")
