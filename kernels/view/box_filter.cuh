@@ -11,11 +11,6 @@ namespace framering::view {
 
 inline constexpr int columns_per_lane = 8;
 inline constexpr int warp_columns = columns_per_lane * cuda::warp_size;
-/// Rows that are loaded before the first is used, to hide the memory's latency.
-#ifndef VIEW_ROWS
-#define VIEW_ROWS 3
-#endif
-inline constexpr int rows_in_flight = VIEW_ROWS;
 
 template <Mix mix, typename T>
 inline constexpr bool looks_up = mix == Mix::table && !std::is_same_v<T, Texel>;
@@ -38,8 +33,26 @@ struct BoxLayout {
 /// Boxes start a constant stride apart, often a power of two; this spreads them over the banks.
 __device__ __forceinline__ int swizzled(int column) { return column ^ (column >> 4); }
 
+/// Hides how an address was made, or the compiler repeats that arithmetic for every load from it.
+template <typename T>
+__device__ __forceinline__ const T* opaque(const T* pointer) {
+#ifndef FRAMERING_EMULATED
+  asm("" : "+l"(pointer));
+#endif
+  return pointer;
+}
+
+template <typename T>
+__device__ __forceinline__ T load(const T* element) {
+  if constexpr (std::is_same_v<T, Texel>) {
+    return bits_as<Texel>(__ldg(reinterpret_cast<const uint2*>(element)));
+  } else {
+    return __ldg(element);
+  }
+}
+
 /// The sum down one column.
-template <Mix mix, typename T, bool = looks_up<mix, T>>
+template <Mix mix, typename T, int planes, bool = looks_up<mix, T>>
 struct ColumnSum {
   using Weight = float;
   __device__ static Weight weight(float before, float through) { return through - before; }
@@ -54,8 +67,8 @@ struct ColumnSum {
 };
 
 /// A table's bytes need no unpacking for a dot product with a 16-bit weight.
-template <Mix mix, typename T>
-struct ColumnSum<mix, T, true> {
+template <Mix mix, typename T, int planes>
+struct ColumnSum<mix, T, planes, true> {
   using Weight = std::uint32_t;
   __device__ static Weight weight(float before, float through) {
     return round_to_small(through * 65535) - round_to_small(before * 65535);
@@ -63,6 +76,15 @@ struct ColumnSum<mix, T, true> {
 
   __device__ void add(const Shading& shading, const std::uint32_t* cache, int cached, T value, Weight w) {
     const int entry = table_entry(shading, value);
+    if constexpr (planes == 1) {
+      const std::uint32_t rg = reinterpret_cast<const std::uint16_t*>(cache)[entry];
+      const std::uint32_t blue = reinterpret_cast<const std::uint8_t*>(cache)[131072 + entry];
+      r = __dp2a_lo(w, rg, r);
+      g = __dp2a_lo(w << 16U, rg, g);
+      b += w * blue;
+      a += w * 255;
+      return;
+    }
     const std::uint32_t colour = entry < cached ? cache[entry] : __ldg(shading.table + entry);
     add_word(is_missing(value) ? shading.border : colour, w);
   }
@@ -79,94 +101,155 @@ struct ColumnSum<mix, T, true> {
   std::uint32_t r = 255, g = 255, b = 255, a = 255;
 };
 
-/// Fills `columns` with the sums down `count` source columns from `first_column`, over the boxes of target row j.
-template <Mix mix, typename T>
-__device__ __forceinline__ void sum_down(const Pass& pass, const BoxLayout& layout, const Shading& shading,
-                                         const std::uint32_t* cache, int j, int first_column, int count,
-                                         Texel* columns) {
-  using Sum = ColumnSum<mix, T>;
-  const Source& source = pass.source;
-  const int lane = threadIdx.x % cuda::warp_size;
-  int offsets[columns_per_lane];
-#pragma unroll
-  for (int n = 0; n < columns_per_lane; ++n) {
-    offsets[n] = first_column + min(lane + n * cuda::warp_size, count - 1);
-  }
-  unsigned outside = 0;
-  if (first_column < 0 || first_column + count > source.width) {
+/// One lane's columns, and the rows of the boxes that they are summed over.
+template <Mix mix, typename T, int planes>
+class LaneColumns {
+ public:
+  __device__ LaneColumns(const Pass& pass, const BoxLayout& layout, const Shading& shading, const std::uint32_t* cache,
+                         int j)
+      : source_(pass.source),
+        shading_(shading),
+        cache_(cache),
+        cached_(layout.cached_entries),
+        top_(split(pass.mapping.y + j * pass.mapping.yj - pass.box_height / 2, source_.height, source_.edge)),
+        down_(top_.fraction, layout.box_height, layout.per_height),
+        rows_(down_.last() + 1) {}
+
+  /// Fills `columns` with the sums down at least `count` source columns.
+  __device__ __forceinline__ void sum(int first_column, int count, Texel* columns) {
+    const int lane = threadIdx.x % cuda::warp_size;
+    const bool wraps = source_.edge == Edge::wrap;
+    const int column = wraps ? resolve(first_column, source_.width, Edge::wrap) : first_column;
+    const int row = wraps ? resolve(top_.index, source_.height, Edge::wrap) : top_.index;
+    if (column >= 0 && column + warp_columns <= source_.width && row >= 0 && row + rows_ <= source_.height) {
+      sum_inside(source_.row<T>(blockIdx.y, row) + column + lane);
+    } else {
+      sum_anywhere(first_column, count, lane);
+    }
 #pragma unroll
     for (int n = 0; n < columns_per_lane; ++n) {
-      const int column = resolve(offsets[n], source.width, source.edge);
+      columns[swizzled(lane + n * cuda::warp_size)] = sums_[n].texel();
+    }
+  }
+
+ private:
+  using Sum = ColumnSum<mix, T, planes>;
+  using Row = T[columns_per_lane];
+  /// Rows that are loaded before the first is used, to hide the memory's latency.
+  static constexpr int rows_in_flight = sizeof(T) == 8 ? 2 : planes == 1 ? 9 : looks_up<mix, T> ? 5 : 3;
+
+  /// Call it for each row in turn.
+  __device__ __forceinline__ typename Sum::Weight weight_of(int row) {
+    const float before = covered_;
+    covered_ = row + 1 < rows_ ? down_.before(small_to_float(row + 1)) : 1;
+    return Sum::weight(before, covered_);
+  }
+
+  __device__ __forceinline__ void add_row(const Row& elements, typename Sum::Weight weight) {
+#pragma unroll
+    for (int n = 0; n < columns_per_lane; ++n) {
+      sums_[n].add(shading_, cache_, cached_, elements[n], weight);
+    }
+  }
+
+  __device__ __forceinline__ void sum_inside(const T* line) {
+#pragma unroll 1
+    for (int first = 0; first < rows_; first += rows_in_flight) {
+      Row elements[rows_in_flight];
+#pragma unroll
+      for (int k = 0; k < rows_in_flight; ++k) {
+        if (first + k >= rows_) {
+          break;
+        }
+#pragma unroll
+        for (int n = 0; n < columns_per_lane; ++n) {
+          elements[k][n] = load(line + n * cuda::warp_size);
+        }
+        line += source_.width;
+      }
+#pragma unroll
+      for (int k = 0; k < rows_in_flight; ++k) {
+        if (first + k >= rows_) {
+          break;
+        }
+        add_row(elements[k], weight_of(first + k));
+      }
+    }
+  }
+
+  __device__ __forceinline__ void sum_anywhere(int first_column, int count, int lane) {
+    if (source_.edge == Edge::border && (first_column >= source_.width || first_column + count <= 0 ||
+                                         top_.index >= source_.height || top_.index + rows_ <= 0)) {
+#pragma unroll
+      for (Sum& sum : sums_) {
+        sum.add_outside(shading_, Sum::weight(0, 1));
+      }
+      return;
+    }
+    unsigned offsets[columns_per_lane];
+    unsigned outside = 0;
+#pragma unroll
+    for (int n = 0; n < columns_per_lane; ++n) {
+      const int column = resolve(first_column + min(lane + n * cuda::warp_size, count - 1), source_.width, source_.edge);
       outside |= column < 0 ? 1U << n : 0;
       offsets[n] = max(column, 0);
     }
-  }
-
-  const Position top = split(pass.mapping.y + j * pass.mapping.yj - pass.box_height / 2, source.height, source.edge);
-  const Overlap down(top.fraction, layout.box_height, layout.per_height);
-  const bool beside = source.edge == Edge::border && (first_column >= source.width || first_column + count <= 0);
-  const int rows = beside ? 0 : down.last() + 1;
-  Sum sums[columns_per_lane];
-  typename Sum::Weight outside_weight = 0;
-  float before = 0;
-  for (int first = 0; first < rows; first += rows_in_flight) {
-    T elements[rows_in_flight][columns_per_lane];
-    bool inside[rows_in_flight];
-#pragma unroll
-    for (int k = 0; k < rows_in_flight; ++k) {
-      const int row = first + k < rows ? resolve(top.index + first + k, source.height, source.edge) : -1;
-      inside[k] = row >= 0;
-      if (inside[k]) {
-        const T* line = source.row<T>(blockIdx.y, row);
-#pragma unroll
-        for (int n = 0; n < columns_per_lane; ++n) {
-          elements[k][n] = line[static_cast<unsigned>(offsets[n])];
-        }
+    typename Sum::Weight outside_weight = 0;
+#pragma unroll 1
+    for (int k = 0; k < rows_; ++k) {
+      const int row = resolve(top_.index + k, source_.height, source_.edge);
+      if (row < 0) {
+        outside_weight += weight_of(k);
+        continue;
       }
-    }
+      const T* line = opaque(source_.row<T>(blockIdx.y, row));
+      Row elements;
 #pragma unroll
-    for (int k = 0; k < rows_in_flight; ++k) {
-      const float through = first + k + 1 < rows ? down.before(small_to_float(first + k + 1)) : 1;
-      const auto weight = Sum::weight(before, through);
-      before = through;
-      if (inside[k]) {
-#pragma unroll
-        for (int n = 0; n < columns_per_lane; ++n) {
-          sums[n].add(shading, cache, layout.cached_entries, elements[k][n], weight);
-        }
-      } else {
-        outside_weight += weight;
+      for (int n = 0; n < columns_per_lane; ++n) {
+        elements[n] = load(line + offsets[n]);
       }
+      add_row(elements, weight_of(k));
     }
-  }
-
-  if (outside_weight > 0 || outside != 0) {
 #pragma unroll
     for (int n = 0; n < columns_per_lane; ++n) {
       const bool whole = (outside >> n & 1U) != 0;
-      sums[n] = whole ? Sum{} : sums[n];
-      sums[n].add_outside(shading, whole ? Sum::weight(0, 1) : outside_weight);
+      sums_[n] = whole ? Sum{} : sums_[n];
+      sums_[n].add_outside(shading_, whole ? Sum::weight(0, 1) : outside_weight);
     }
   }
-#pragma unroll
-  for (int n = 0; n < columns_per_lane; ++n) {
-    columns[swizzled(lane + n * cuda::warp_size)] = sums[n].texel();
-  }
-}
 
-template <Mix mix, typename T>
-__global__ void __launch_bounds__(looks_up<mix, T> ? caching_box_threads : box_threads)
+  const Source& source_;
+  const Shading& shading_;
+  const std::uint32_t* cache_;
+  int cached_;
+  Position top_;
+  Overlap down_;
+  int rows_;
+  float covered_ = 0;
+  Sum sums_[columns_per_lane];
+};
+
+template <Mix mix, typename T, int planes = 0>
+__global__ void __launch_bounds__(looks_up<mix, T> ? caching_box_threads : box_threads, is_scalar(mix) && sizeof(T) < 8 ? 6 : 1)
     box_filter(const Pass pass, const BoxLayout layout) {
   const int warps = blockDim.x / cuda::warp_size;
-  const int warp = threadIdx.x / cuda::warp_size;
+  // The shuffle tells the compiler that the whole warp takes the same branches.
+  const int warp = __shfl_sync(cuda::all_lanes, threadIdx.x / cuda::warp_size, 0);
   Texel* columns = cuda::dynamic_shared<Texel>() + warp * warp_columns;
   auto* cache = reinterpret_cast<std::uint32_t*>(cuda::dynamic_shared<Texel>() + warps * warp_columns);
   const int job = blockIdx.y;
   const Shading shading = pass.shading_of(job);
   if constexpr (looks_up<mix, T>) {
     // The table's allocation and the cache are both padded to whole vectors.
+#pragma unroll 8
     for (int vector = threadIdx.x; vector * 4 < layout.cached_entries; vector += blockDim.x) {
-      reinterpret_cast<uint4*>(cache)[vector] = reinterpret_cast<const uint4*>(shading.table)[vector];
+      const uint4 v = reinterpret_cast<const uint4*>(shading.table)[vector];
+      if constexpr (planes == 1) {
+        reinterpret_cast<uint2*>(cache)[vector] = {__byte_perm(v.x, v.y, 0x5410), __byte_perm(v.z, v.w, 0x5410)};
+        cache[32768 + vector] = __byte_perm(__byte_perm(v.x, v.y, 0x62), __byte_perm(v.z, v.w, 0x62), 0x5410);
+      } else {
+        reinterpret_cast<uint4*>(cache)[vector] = v;
+      }
     }
     __syncthreads();
   }
@@ -181,7 +264,7 @@ __global__ void __launch_bounds__(looks_up<mix, T> ? caching_box_threads : box_t
     const auto box = [&](int n) {
       return Overlap(fmaf(small_to_float(n), layout.step, left.fraction), layout.box_width, layout.per_width);
     };
-    sum_down<mix, T>(pass, layout, shading, cache, j, left.index, box(boxes - 1).last() + 1, columns);
+    LaneColumns<mix, T, planes>(pass, layout, shading, cache, j).sum(left.index, box(boxes - 1).last() + 1, columns);
     __syncwarp();
 
     for (int n = threadIdx.x % cuda::warp_size; n < boxes; n += cuda::warp_size) {

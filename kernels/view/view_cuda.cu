@@ -177,6 +177,13 @@ class ViewCuda final : public Renderer {
       threads = caching_threads;
       blocks = device_.processors * static_cast<std::int64_t>(std::ceil(look_ups / look_ups_per_block));
     }
+    if constexpr (mix == Mix::table) {
+      if (layout.cached_entries > 0 && knob("VIEW_PLANES", 0)) {
+        layout.cached_entries = 65536;
+        cuda::require_launch(device_, box_filter<mix, std::uint16_t, 1>, threads, 229376);
+        return cuda::launch(box_filter<mix, std::uint16_t, 1>, {dim3(blocks, pass.jobs), dim3(threads), 229376, stream}, pass, layout);
+      }
+    }
     const std::size_t bytes = column_bytes(threads) + layout.cached_entries * sizeof(std::uint32_t);
     cuda::launch(on_image ? box_on_image_ : box_filter<mix, Texel>,
                  {dim3(blocks, pass.jobs), dim3(threads), bytes, stream}, pass, layout);

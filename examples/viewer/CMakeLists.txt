@@ -1,0 +1,15 @@
+# An OpenGL viewer, as a project of its own: cmake -S . -B build && cmake --build build
+# On Debian or Ubuntu it needs libglfw3-dev.
+cmake_minimum_required(VERSION 3.16)
+project(framering_viewer LANGUAGES CXX)
+
+if(NOT TARGET framering::framering)
+  find_package(framering REQUIRED)
+endif()
+find_package(glfw3 3.3 REQUIRED)
+set(OpenGL_GL_PREFERENCE GLVND)
+find_package(OpenGL REQUIRED)
+
+add_executable(framering-viewer viewer.cpp)
+target_compile_features(framering-viewer PRIVATE cxx_std_20)
+target_link_libraries(framering-viewer PRIVATE framering::framering glfw OpenGL::GL)
