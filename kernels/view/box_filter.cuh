@@ -4,8 +4,8 @@
 // look-ups, which is why as much of the table as fits is kept in shared memory.
 #pragma once
 
-#include "kernels/cuda/launch.cuh"
 #include "kernels/view/pass.hpp"
+#include "kernels/view/table_cache.cuh"
 
 namespace framering::view {
 
@@ -22,7 +22,6 @@ inline constexpr int caching_box_threads = 512;
 struct BoxLayout {
   int run = 0;  ///< Boxes for each warp.
   int runs_per_row = 0;
-  int cached_entries = 0;
   float box_width = 0;
   float box_height = 0;
   float per_width = 0;
@@ -52,12 +51,13 @@ __device__ __forceinline__ T load(const T* element) {
 }
 
 /// The sum down one column.
-template <Mix mix, typename T, int planes, bool = looks_up<mix, T>>
+template <Mix mix, typename T, bool = looks_up<mix, T>>
 struct ColumnSum {
   using Weight = float;
   __device__ static Weight weight(float before, float through) { return through - before; }
 
-  __device__ void add(const Shading& shading, const std::uint32_t* /*cache*/, int /*cached*/, T element, Weight w) {
+  template <typename Cache>
+  __device__ void add(const Shading& shading, const Cache& /*cache*/, T element, Weight w) {
     add_element<mix>(sums, shading, element, w);
   }
   __device__ void add_outside(const Shading& shading, Weight w) { add_missing<mix>(sums, shading, w); }
@@ -67,26 +67,16 @@ struct ColumnSum {
 };
 
 /// A table's bytes need no unpacking for a dot product with a 16-bit weight.
-template <Mix mix, typename T, int planes>
-struct ColumnSum<mix, T, planes, true> {
+template <Mix mix, typename T>
+struct ColumnSum<mix, T, true> {
   using Weight = std::uint32_t;
   __device__ static Weight weight(float before, float through) {
     return round_to_small(through * 65535) - round_to_small(before * 65535);
   }
 
-  __device__ void add(const Shading& shading, const std::uint32_t* cache, int cached, T value, Weight w) {
-    const int entry = table_entry(shading, value);
-    if constexpr (planes == 1) {
-      const std::uint32_t rg = reinterpret_cast<const std::uint16_t*>(cache)[entry];
-      const std::uint32_t blue = reinterpret_cast<const std::uint8_t*>(cache)[131072 + entry];
-      r = __dp2a_lo(w, rg, r);
-      g = __dp2a_lo(w << 16U, rg, g);
-      b += w * blue;
-      a += w * 255;
-      return;
-    }
-    const std::uint32_t colour = entry < cached ? cache[entry] : __ldg(shading.table + entry);
-    add_word(is_missing(value) ? shading.border : colour, w);
+  template <typename Cache>
+  __device__ void add(const Shading& shading, const Cache& cache, T value, Weight w) {
+    add_word(cache.colour(shading, value), w);
   }
   __device__ void add_outside(const Shading& shading, Weight w) { add_word(shading.border, w); }
   __device__ void add_word(std::uint32_t colour, Weight w) {
@@ -102,18 +92,23 @@ struct ColumnSum<mix, T, planes, true> {
 };
 
 /// One lane's columns, and the rows of the boxes that they are summed over.
-template <Mix mix, typename T, int planes>
+template <Mix mix, typename T, TableForm form>
 class LaneColumns {
  public:
-  __device__ LaneColumns(const Pass& pass, const BoxLayout& layout, const Shading& shading, const std::uint32_t* cache,
+  __device__ LaneColumns(const Pass& pass, const BoxLayout& layout, const Shading& shading, const TableCache<form>& cache,
                          int j)
       : source_(pass.source),
         shading_(shading),
         cache_(cache),
-        cached_(layout.cached_entries),
         top_(split(pass.mapping.y + j * pass.mapping.yj - pass.box_height / 2, source_.height, source_.edge)),
         down_(top_.fraction, layout.box_height, layout.per_height),
         rows_(down_.last() + 1) {}
+
+  /// Whether the boxes hold nothing but border.
+  [[nodiscard]] __device__ bool miss_source(int first_column, int count) const {
+    return source_.edge == Edge::border && (first_column >= source_.width || first_column + count <= 0 ||
+                                            top_.index >= source_.height || top_.index + rows_ <= 0);
+  }
 
   /// Fills `columns` with the sums down at least `count` source columns.
   __device__ __forceinline__ void sum(int first_column, int count, Texel* columns) {
@@ -133,10 +128,10 @@ class LaneColumns {
   }
 
  private:
-  using Sum = ColumnSum<mix, T, planes>;
+  using Sum = ColumnSum<mix, T>;
   using Row = T[columns_per_lane];
   /// Rows that are loaded before the first is used, to hide the memory's latency.
-  static constexpr int rows_in_flight = sizeof(T) == 8 ? 2 : planes == 1 ? 9 : looks_up<mix, T> ? 5 : 3;
+  static constexpr int rows_in_flight = sizeof(T) == 8 ? 2 : looks_up<mix, T> ? 5 : 3;
 
   /// Call it for each row in turn.
   __device__ __forceinline__ typename Sum::Weight weight_of(int row) {
@@ -148,7 +143,7 @@ class LaneColumns {
   __device__ __forceinline__ void add_row(const Row& elements, typename Sum::Weight weight) {
 #pragma unroll
     for (int n = 0; n < columns_per_lane; ++n) {
-      sums_[n].add(shading_, cache_, cached_, elements[n], weight);
+      sums_[n].add(shading_, cache_, elements[n], weight);
     }
   }
 
@@ -178,19 +173,12 @@ class LaneColumns {
   }
 
   __device__ __forceinline__ void sum_anywhere(int first_column, int count, int lane) {
-    if (source_.edge == Edge::border && (first_column >= source_.width || first_column + count <= 0 ||
-                                         top_.index >= source_.height || top_.index + rows_ <= 0)) {
-#pragma unroll
-      for (Sum& sum : sums_) {
-        sum.add_outside(shading_, Sum::weight(0, 1));
-      }
-      return;
-    }
     unsigned offsets[columns_per_lane];
     unsigned outside = 0;
 #pragma unroll
     for (int n = 0; n < columns_per_lane; ++n) {
-      const int column = resolve(first_column + min(lane + n * cuda::warp_size, count - 1), source_.width, source_.edge);
+      const int column =
+          resolve(first_column + min(lane + n * cuda::warp_size, count - 1), source_.width, source_.edge);
       outside |= column < 0 ? 1U << n : 0;
       offsets[n] = max(column, 0);
     }
@@ -220,8 +208,7 @@ class LaneColumns {
 
   const Source& source_;
   const Shading& shading_;
-  const std::uint32_t* cache_;
-  int cached_;
+  const TableCache<form>& cache_;
   Position top_;
   Overlap down_;
   int rows_;
@@ -229,48 +216,32 @@ class LaneColumns {
   Sum sums_[columns_per_lane];
 };
 
-template <Mix mix, typename T, int planes = 0>
-__global__ void __launch_bounds__(looks_up<mix, T> ? caching_box_threads : box_threads, is_scalar(mix) && sizeof(T) < 8 ? 6 : 1)
-    box_filter(const Pass pass, const BoxLayout layout) {
-  const int warps = blockDim.x / cuda::warp_size;
-  // The shuffle tells the compiler that the whole warp takes the same branches.
-  const int warp = __shfl_sync(cuda::all_lanes, threadIdx.x / cuda::warp_size, 0);
-  Texel* columns = cuda::dynamic_shared<Texel>() + warp * warp_columns;
-  auto* cache = reinterpret_cast<std::uint32_t*>(cuda::dynamic_shared<Texel>() + warps * warp_columns);
-  const int job = blockIdx.y;
-  const Shading shading = pass.shading_of(job);
-  if constexpr (looks_up<mix, T>) {
-    // The table's allocation and the cache are both padded to whole vectors.
-#pragma unroll 8
-    for (int vector = threadIdx.x; vector * 4 < layout.cached_entries; vector += blockDim.x) {
-      const uint4 v = reinterpret_cast<const uint4*>(shading.table)[vector];
-      if constexpr (planes == 1) {
-        reinterpret_cast<uint2*>(cache)[vector] = {__byte_perm(v.x, v.y, 0x5410), __byte_perm(v.z, v.w, 0x5410)};
-        cache[32768 + vector] = __byte_perm(__byte_perm(v.x, v.y, 0x62), __byte_perm(v.z, v.w, 0x62), 0x5410);
-      } else {
-        reinterpret_cast<uint4*>(cache)[vector] = v;
-      }
-    }
-    __syncthreads();
+template <Mix mix, typename T, TableForm form>
+__device__ __forceinline__ void filter_run(const Pass& pass, const BoxLayout& layout, const Shading& shading,
+                                           const TableCache<form>& cache, unsigned run, Texel* columns) {
+  const int j = run / layout.runs_per_row;
+  const int first = (run - j * layout.runs_per_row) * layout.run;
+  const int boxes = min(layout.run, pass.target.width - first);
+  const Position left =
+      split(pass.mapping.x + first * pass.mapping.xi - pass.box_width / 2, pass.source.width, pass.source.edge);
+  const auto box = [&](int n) {
+    return Overlap(fmaf(small_to_float(n), layout.step, left.fraction), layout.box_width, layout.per_width);
+  };
+  const int count = box(boxes - 1).last() + 1;
+  LaneColumns<mix, T, form> own(pass, layout, shading, cache, j);
+  const bool empty = own.miss_source(left.index, count);
+  if (!empty) {
+    own.sum(left.index, count, columns);
   }
+  __syncwarp();
 
-  const unsigned runs = layout.runs_per_row * pass.target.height;
-  for (unsigned run = blockIdx.x * warps + warp; run < runs; run += gridDim.x * warps) {
-    const int j = run / layout.runs_per_row;
-    const int first = (run - j * layout.runs_per_row) * layout.run;
-    const int boxes = min(layout.run, pass.target.width - first);
-    const Position left =
-        split(pass.mapping.x + first * pass.mapping.xi - pass.box_width / 2, pass.source.width, pass.source.edge);
-    const auto box = [&](int n) {
-      return Overlap(fmaf(small_to_float(n), layout.step, left.fraction), layout.box_width, layout.per_width);
-    };
-    LaneColumns<mix, T, planes>(pass, layout, shading, cache, j).sum(left.index, box(boxes - 1).last() + 1, columns);
-    __syncwarp();
-
-    for (int n = threadIdx.x % cuda::warp_size; n < boxes; n += cuda::warp_size) {
+  for (int n = threadIdx.x % cuda::warp_size; n < boxes; n += cuda::warp_size) {
+    Sums sums;
+    if (empty) {
+      add_missing<mix>(sums, shading, 1);
+    } else {
       const Overlap across = box(n);
       const int last = across.last();
-      Sums sums;
       float before = 0;
       for (int column = across.first(); column < last; ++column) {
         const float through = across.before(small_to_float(column + 1));
@@ -278,13 +249,52 @@ __global__ void __launch_bounds__(looks_up<mix, T> ? caching_box_threads : box_t
         before = through;
       }
       add_element<mix>(sums, shading, columns[swizzled(last)], 1 - before);
-      if (pass.target.holds_texels) {
-        pass.target.at<Texel>(job, first + n, j) = to_texel<mix>(sums);
-      } else {
-        pass.target.at<std::uint32_t>(job, first + n, j) = to_pixel<mix>(shading, sums);
-      }
     }
-    __syncwarp();
+    if (pass.target.holds_texels) {
+      pass.target.at<Texel>(blockIdx.y, first + n, j) = to_texel<mix>(sums);
+    } else {
+      pass.target.at<std::uint32_t>(blockIdx.y, first + n, j) = to_pixel<mix>(shading, sums);
+    }
+  }
+  __syncwarp();
+}
+
+/// The dynamic shared memory ahead of the table: the warps' columns, and a counter.
+FRAMERING_HD constexpr std::size_t box_scratch_bytes(int threads) {
+  return threads * columns_per_lane * sizeof(Texel) + sizeof(uint4);
+}
+
+/// blockIdx.y is the job.
+template <Mix mix, typename T, TableForm form = TableForm::words>
+__global__ void __launch_bounds__(looks_up<mix, T> ? caching_box_threads : box_threads,
+                                  is_scalar(mix) && sizeof(T) < sizeof(Texel) ? 6 : 1)
+    box_filter(const Pass pass, const BoxLayout layout, const TableCopy table) {
+  const unsigned warps = blockDim.x / cuda::warp_size;
+  // The shuffle tells the compiler that the whole warp takes the same branches.
+  const unsigned warp = __shfl_sync(cuda::all_lanes, threadIdx.x / cuda::warp_size, 0);
+  Texel* columns = cuda::dynamic_shared<Texel>() + warp * warp_columns;
+  const Shading shading = pass.shading_of(blockIdx.y);
+  const TableCache<form> cache(looks_up<mix, T> ? table : TableCopy{},
+                               cuda::dynamic_shared<std::byte>() + box_scratch_bytes(blockDim.x));
+  const unsigned runs = layout.runs_per_row * pass.target.height;
+  if constexpr (looks_up<mix, T>) {
+    // Runs differ in cost, and a block with a table stays for many. So its warps draw turns from a counter, and the
+    // blocks change places at each turn, lest one always meet the same columns.
+    auto* turns = reinterpret_cast<unsigned*>(cuda::dynamic_shared<Texel>() + warps * warp_columns);
+    if (threadIdx.x == 0) {
+      *turns = warps;
+    }
+    cache.wait();
+    __syncthreads();
+    for (unsigned turn = warp; turn * gridDim.x < runs;) {
+      const unsigned run = turn * gridDim.x + (blockIdx.x + turn * turn) % gridDim.x;
+      if (run < runs) {
+        filter_run<mix, T>(pass, layout, shading, cache, run, columns);
+      }
+      turn = __shfl_sync(cuda::all_lanes, threadIdx.x % cuda::warp_size == 0 ? atomicAdd(turns, 1U) : 0, 0);
+    }
+  } else if (blockIdx.x * warps + warp < runs) {
+    filter_run<mix, T>(pass, layout, shading, cache, blockIdx.x * warps + warp, columns);
   }
 }
 

@@ -60,7 +60,7 @@ class ViewPlan final : public Plan {
     default_size_ = {std::max(1.0, std::round(scene_.source.width * shrink)),
                      std::max(1.0, std::round(scene_.source.height * shrink))};
     traits.streamed_outputs = 1;
-    traits.working_bytes = scene_.lut != nullptr ? scene_.lut->frame.shape[0] * sizeof(std::uint32_t) : 0;
+    traits.working_bytes = scene_.lut != nullptr ? 2 * scene_.lut->frame.bytes() : 0;
     (scene_.image != nullptr ? traits.working_bytes : traits.working_bytes_per_job) +=
         Renderer::bytes_per_image(scene_);
   }
@@ -220,7 +220,7 @@ void add_kernels(Registry& registry) {
                 .inputs = {{"image", "[height, width]; absent if the image is a resource", pixels, {2}, true}},
                 .outputs = {{"image", "uint8 [height, width, 4]"}},
                 .resources = {{"image", "[height, width], an image that stays on the device", pixels, {2}, true},
-                              {"lut", "[n, 3 or 4], the colour of each pixel value", {uint8}, {2}, true}},
+                              {"lut", "[n, 3 or 4], the colour of each pixel value", {uint8}, {2}, true, true}},
                 .params = parameters(),
                 .plan = make_plan<ViewPlan>});
 }

@@ -1,8 +1,8 @@
 // The filters that give each thread whole pixels of the picture; blockIdx.z is the job.
 #pragma once
 
-#include "kernels/cuda/launch.cuh"
 #include "kernels/view/pass.hpp"
+#include "kernels/view/table_cache.cuh"
 
 namespace framering::view {
 
@@ -29,7 +29,7 @@ __device__ __forceinline__ void load_pixels(const Source& source, const int (&x)
   });
 }
 
-/// Nearest, and bilinear where neighbouring pixels share no taps. The memory's latency limits it.
+/// Nearest, and bilinear at any angle and zoom. The instruction rate limits it.
 template <Mix mix>
 __global__ void __launch_bounds__(pixel_threads) point_filter(const Pass pass) {
   const int i = blockIdx.x * cuda::warp_size + threadIdx.x;
@@ -78,122 +78,131 @@ __global__ void __launch_bounds__(pixel_threads, 3) turned_filter(const Pass pas
   pass.target.at<std::uint32_t>(blockIdx.z, i, j) = to_pixel<mix>(shading, sums);
 }
 
-inline constexpr int tile_width = 64;
-inline constexpr int tile_height = 32;
-/// Positions within a patch are fixed point with this many fractional bits, which leaves a side of 255 pixels.
-inline constexpr unsigned patch_bits = 24;
-inline constexpr int patch_loads_in_flight = 3;
+/// Rows of the picture in one strip.
+inline constexpr int strip_height = 16;
+inline constexpr int strip_threads = 128;
+inline constexpr int caching_strip_threads = 1024;
+/// Positions within a strip are fixed point.
+inline constexpr unsigned strip_bits = 24;
 
-/// The part of the image that a tile of the picture reads.
-struct Patch {
-  int width = 0;
-  int height = 0;
-  /// ceil(2^32 / width), for dividing.
-  std::uint32_t per_width = 0;
-  /// From the centre of the tile's first pixel to the least position of a first tap.
-  double left = 0;
-  double top = 0;
-  /// The mapping's steps in fixed point, modulo 2^32.
-  std::uint32_t xi = 0, yi = 0, xj = 0, yj = 0;
+struct StripLayout {
+  int width = 0;  ///< Columns of the picture; their taps span at most 32 of the image.
+  int strips_per_row = 0;
+  std::uint32_t step = 0;
 };
 
-/// Mixes the four words from `word` on, at fractions of 24 bits.
+/// A lane's two taps in one row of the image.
 template <Mix mix>
-__device__ __forceinline__ std::uint32_t blend(const Shading& shading, const std::uint32_t* word, int pitch,
-                                               std::uint32_t fraction_x, std::uint32_t fraction_y) {
-  if constexpr (mix == Mix::table) {
-    // Weights of 16 bits that add up to 65535; each dot product takes one channel of two neighbours.
+struct TapPair {
+  TapPair() = default;
+  __device__ TapPair(const Shading& shading, std::uint32_t left, std::uint32_t right, std::uint32_t fraction_x) {
+    add<mix>(sums, shading, left, 1 - weight(fraction_x));
+    add<mix>(sums, shading, right, weight(fraction_x));
+  }
+
+  [[nodiscard]] __device__ std::uint32_t blend(const Shading& shading, const TapPair& below,
+                                               std::uint32_t /*fraction_x*/, std::uint32_t fraction_y) const {
+    Sums mixed;
+    add_colour(mixed, sums, 1 - weight(fraction_y));
+    add_colour(mixed, below.sums, weight(fraction_y));
+    return to_pixel<mix>(shading, mixed);
+  }
+
+  __device__ static float weight(std::uint32_t fraction) { return bits_as<float>(0x3f800000U | fraction >> 1U) - 1; }
+
+  Sums sums;
+};
+
+/// Each dot product takes one channel of both taps, with weights of 16 bits that add up to 65535 over all four taps.
+template <>
+struct TapPair<Mix::table> {
+  TapPair() = default;
+  __device__ TapPair(const Shading& /*shading*/, std::uint32_t left, std::uint32_t right, std::uint32_t /*fraction_x*/) {
+    rg = __byte_perm(left, right, 0x5140);
+    ba = __byte_perm(left, right, 0x7362);
+  }
+
+  [[nodiscard]] __device__ std::uint32_t blend(const Shading& shading, const TapPair& below, std::uint32_t fraction_x,
+                                               std::uint32_t fraction_y) const {
     const std::uint32_t x = fraction_x >> 8U;
     const std::uint32_t y = fraction_y >> 8U;
     const std::uint32_t both = (x * y + 65535) >> 16U;
-    const std::uint32_t upper = (65535 - x - y + both) | (x - both) << 16U;
-    const std::uint32_t lower = (y - both) | both << 16U;
-    const std::uint32_t upper_rg = __byte_perm(word[0], word[1], 0x5140);
-    const std::uint32_t upper_ba = __byte_perm(word[0], word[1], 0x7362);
-    const std::uint32_t lower_rg = __byte_perm(word[pitch], word[pitch + 1], 0x5140);
-    const std::uint32_t lower_ba = __byte_perm(word[pitch], word[pitch + 1], 0x7362);
+    const std::uint32_t lower = y + both * 65535;  // y - both in the low half, both in the high.
+    const std::uint32_t upper = (x + 1) * 65535 - lower;
     constexpr std::uint32_t half = 32768;
-    const std::uint32_t r = __dp2a_lo(lower, lower_rg, __dp2a_lo(upper, upper_rg, half));
-    const std::uint32_t g = __dp2a_hi(lower, lower_rg, __dp2a_hi(upper, upper_rg, half));
-    const std::uint32_t b = __dp2a_lo(lower, lower_ba, __dp2a_lo(upper, upper_ba, half));
-    const std::uint32_t a = __dp2a_hi(lower, lower_ba, __dp2a_hi(upper, upper_ba, half));
+    const std::uint32_t r = __dp2a_lo(lower, below.rg, __dp2a_lo(upper, rg, half));
+    const std::uint32_t g = __dp2a_hi(lower, below.rg, __dp2a_hi(upper, rg, half));
+    const std::uint32_t b = __dp2a_lo(lower, below.ba, __dp2a_lo(upper, ba, half));
+    const std::uint32_t a = __dp2a_hi(lower, below.ba, __dp2a_hi(upper, ba, half));
     return __byte_perm(__byte_perm(r, g, 0x62), __byte_perm(b, a, 0x62), shading.bgra ? 0x5014 : 0x5410);
-  } else {
-    const float x = bits_as<float>(0x3f800000U | fraction_x >> 1U) - 1;
-    const float y = bits_as<float>(0x3f800000U | fraction_y >> 1U) - 1;
-    Sums sums;
-    add<mix>(sums, shading, word[0], (1 - x) * (1 - y));
-    add<mix>(sums, shading, word[1], x * (1 - y));
-    add<mix>(sums, shading, word[pitch], (1 - x) * y);
-    add<mix>(sums, shading, word[pitch + 1], x * y);
-    return to_pixel<mix>(shading, sums);
   }
-}
 
-/// Bilinear where neighbouring pixels share taps. A block colours its tile's patch once, into shared memory, and
-/// mixes from there. The instruction rate limits it, or the look-ups if the image's values are unrelated.
-template <Mix mix>
-__global__ void __launch_bounds__(pixel_threads) tile_filter(const Pass pass, const Patch patch) {
+  std::uint32_t rg = 0;
+  std::uint32_t ba = 0;
+};
+
+/// Upright bilinear from zoom 1 on. A warp owns a strip of the picture. Each lane colours one column of the image, once,
+/// and fetches the taps of its own column of the picture by shuffles. Filling the table's cache limits it, or else
+/// the instruction rate.
+template <Mix mix, TableForm form = TableForm::words>
+__global__ void __launch_bounds__(mix == Mix::table ? caching_strip_threads : strip_threads, 1)
+    strip_filter(const Pass pass, const StripLayout layout, const TableCopy table) {
   const Source& source = pass.source;
-  const Shading shading = pass.shading_of(blockIdx.z);
-  const int first_i = blockIdx.x * tile_width;
-  const int first_j = blockIdx.y * tile_height;
-  const Position left = split(pass.mapping.x_at(first_i, first_j) + patch.left, source.width, source.edge);
-  const Position top = split(pass.mapping.y_at(first_i, first_j) + patch.top, source.height, source.edge);
-  const bool inside = left.index >= 0 && left.index + patch.width <= source.width && top.index >= 0 &&
-                      top.index + patch.height <= source.height;
+  const int lane = threadIdx.x % cuda::warp_size;
+  const int strip = __shfl_sync(cuda::all_lanes, (blockIdx.x * blockDim.x + threadIdx.x) / cuda::warp_size, 0);
+  const int first_i = strip % layout.strips_per_row * layout.width;
+  const int first_j = strip / layout.strips_per_row * strip_height;
+  const Position left = split(pass.mapping.x + first_i * pass.mapping.xi - 0.5, source.width, source.edge);
+  const Position top = split(pass.mapping.y + first_j * pass.mapping.yj - 0.5, source.height, source.edge);
+  constexpr std::uint32_t fraction = (1U << strip_bits) - 1;
+  const auto fixed = [=](const Position& start) {
+    return min(static_cast<std::uint32_t>(start.fraction * (fraction + 1)), std::uint32_t{fraction});
+  };
 
-  auto* words = cuda::dynamic_shared<std::uint32_t>();
-  const int count = patch.width * patch.height;
-  for (int first = threadIdx.y * cuda::warp_size + threadIdx.x; first < count;
-       first += patch_loads_in_flight * pixel_threads) {
-    int x[patch_loads_in_flight];
-    int y[patch_loads_in_flight];
+  int columns[strip_height + 1];
+  int rows[strip_height + 1];
+  const int own_column = resolve(left.index + lane, source.width, source.edge);
+  const int own_row = resolve(top.index + lane, source.height, source.edge);
 #pragma unroll
-    for (int n = 0; n < patch_loads_in_flight; ++n) {
-      const int word = min(first + n * pixel_threads, count - 1);
-      const int row = __umulhi(word, patch.per_width);
-      x[n] = left.index + word - row * patch.width;
-      y[n] = top.index + row;
-    }
-    if (!inside) {
-#pragma unroll
-      for (int n = 0; n < patch_loads_in_flight; ++n) {
-        x[n] = resolve(x[n], source.width, source.edge);
-        y[n] = resolve(y[n], source.height, source.edge);
-      }
-    }
-    float values[patch_loads_in_flight];
-    load_pixels(source, x, y, values);
-#pragma unroll
-    for (int n = 0; n < patch_loads_in_flight; ++n) {
-      const std::uint32_t word = prepare<mix>(shading, values[n]);
-      if (first + n * pixel_threads < count) {
-        words[first + n * pixel_threads] = word;
-      }
-    }
+  for (int k = 0; k <= strip_height; ++k) {
+    columns[k] = own_column;
+    rows[k] = __shfl_sync(cuda::all_lanes, own_row, k);
   }
-  __syncthreads();
+  const TableCache<form> cache(mix == Mix::table ? table : TableCopy{}, cuda::dynamic_shared<std::byte>());
+  float values[strip_height + 1];
+  load_pixels(source, columns, rows, values);
+  cache.wait();
 
-  constexpr double one = 1U << patch_bits;
-  constexpr std::uint32_t fraction = (1U << patch_bits) - 1;
-  const auto first_x = static_cast<std::uint32_t>((left.fraction - patch.left - 0.5) * one);
-  const auto first_y = static_cast<std::uint32_t>((top.fraction - patch.top - 0.5) * one);
+  const Shading shading = pass.shading_of(blockIdx.z);
+  const std::uint32_t x = fixed(left) + lane * layout.step;
+  const bool writes = lane < layout.width && first_i + lane < pass.target.width;
+  std::uint32_t y = fixed(top);
+  int rows_left = min(strip_height, pass.target.height - first_j);
+  std::uint32_t* pixel = &pass.target.at<std::uint32_t>(blockIdx.z, 0, 0) + first_j * pass.target.step_j + first_i + lane;
+  TapPair<mix> above;
 #pragma unroll
-  for (int down = 0; down < tile_height; down += pixel_block_rows) {
-    const int j = threadIdx.y + down;
-    std::uint32_t* line = &pass.target.at<std::uint32_t>(blockIdx.z, 0, min(first_j + j, pass.target.height - 1));
-#pragma unroll
-    for (int across = 0; across < tile_width; across += cuda::warp_size) {
-      const int i = threadIdx.x + across;
-      const std::uint32_t x = first_x + i * patch.xi + j * patch.xj;
-      const std::uint32_t y = first_y + i * patch.yi + j * patch.yj;
-      const std::uint32_t pixel = blend<mix>(shading, words + (y >> patch_bits) * patch.width + (x >> patch_bits),
-                                             patch.width, x & fraction, y & fraction);
-      if (first_i + i < pass.target.width && first_j + j < pass.target.height) {
-        line[first_i + i] = pixel;
-      }
+  for (int k = 0; k <= strip_height; ++k) {
+    if (rows_left <= 0) {
+      break;
     }
+    std::uint32_t word = 0;
+    if constexpr (mix == Mix::table) {
+      word = cache.colour(shading, values[k]);
+    } else {
+      word = prepare<mix>(shading, values[k]);
+    }
+    const TapPair<mix> below(shading, __shfl_sync(cuda::all_lanes, word, x >> strip_bits),
+                             __shfl_sync(cuda::all_lanes, word, (x >> strip_bits) + 1), x & fraction);
+#pragma unroll 1
+    for (; rows_left > 0 && static_cast<int>(y >> strip_bits) < k; --rows_left) {
+      const std::uint32_t blended = above.blend(shading, below, x & fraction, y & fraction);
+      if (writes) {
+        *pixel = blended;
+      }
+      pixel += pass.target.step_j;
+      y += layout.step;
+    }
+    above = below;
   }
 }
 

@@ -92,7 +92,7 @@ Renderer::Renderer(const Scene& scene, Setup& setup)
     : scene_(scene), table_stale_(scene.lut != nullptr), range_stale_(whole_image()) {
   const std::size_t images = scene.image != nullptr ? 1 : setup.max_jobs;
   if (scene.lut != nullptr) {
-    table_ = setup.allocate<std::uint32_t>(round_up(scene.lut->frame.shape[0], 4));  // Whole 16-byte vectors.
+    table_ = setup.allocate<std::uint32_t>(round_up(scene.lut->frame.shape[0], table_granule));
   } else {
     ranges_ = setup.allocate<Range>(images * scene.source.height);
     ramps_ = setup.allocate<Ramp>(images);
@@ -127,9 +127,7 @@ void Renderer::run(const Batch& batch) {
     level_stale_.fill(whole_image());
   }
   if (table_stale_) {
-    const Shape& shape = scene_.lut->frame.shape;
-    pack_table(reinterpret_cast<const std::uint8_t*>(scene_.lut->data), static_cast<int>(shape[1]),
-               static_cast<int>(shape[0]), table_, batch.stream);
+    pack_table(*scene_.lut, table_, batch.stream);
     table_stale_ = false;
   }
   refresh_window(pass.source, pass.jobs, batch.stream);

@@ -31,7 +31,7 @@ class Renderer : public Runner {
   void resource_changed(const Resource& resource, const Region& region, Stream stream) final;
 
  protected:
-  virtual void pack_table(const std::uint8_t* table, int columns, int entries, std::uint32_t* words, Stream stream) = 0;
+  virtual void pack_table(const Resource& lut, std::uint32_t* words, Stream stream) = 0;
   virtual void scan(const RangeScan& scan, Stream stream) = 0;
   virtual void filter(const Pass& pass, Stream stream) = 0;
 

@@ -158,6 +158,9 @@ FRAMERING_HD Sums unpack(std::uint32_t word) {
           small_to_float(word >> 24U)};
 }
 
+/// A table's memory holds a multiple of this many entries, so that it copies in vectors of 16 bytes.
+inline constexpr int table_granule = 16;
+
 /// Entry `entry` of a table of 3 or 4 columns.
 FRAMERING_HD std::uint32_t table_word(const std::uint8_t* table, int columns, int entry) {
   const std::uint8_t* row = table + entry * columns;
@@ -287,13 +290,12 @@ template <Mix mix>
 FRAMERING_HD std::uint32_t to_pixel(const Shading& shading, const Sums& sums) {
   Sums colour = sums;
   if constexpr (is_scalar(mix)) {
-    Sums inside;
     if constexpr (mix == Mix::linear) {
       const float grey = 255 * (shading.gain * sums.r + shading.bias * sums.a);
       colour = {grey, grey, grey, 255 * sums.a};
     } else {
       const float mean = sums.r / (sums.a > 0 ? sums.a : 1);
-      inside = shading.table != nullptr
+      const Sums inside = shading.table != nullptr
                    ? unpack(shading.table[table_entry(shading, mean)])
                    : map_colour(shading, window_place(shading, mean - (shading.centred ? 0 : shading.ramp.centre)));
       colour = {};

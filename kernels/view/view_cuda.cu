@@ -9,20 +9,23 @@ namespace framering::view {
 namespace {
 
 constexpr int scan_threads = 256;
-/// A larger patch would be read less than twice over, and leave few blocks on a multiprocessor.
-constexpr int largest_patch = 3 * tile_width * tile_height;
 /// A block that caches the table ends after about this many look-ups (100 us), so that urgent work gets its turn.
-constexpr double look_ups_per_block = 1.25e6;
+constexpr double look_ups_per_block = 5e5;
+/// Copying this many entries into shared memory takes as long as one look-up that misses the first-level cache.
+constexpr double entries_per_miss = 8;
 
 int knob(const char* name, int fallback) {
   const char* value = std::getenv(name);
   return value != nullptr ? std::atoi(value) : fallback;
 }
 
-__global__ void pack_entries(const std::uint8_t* table, int columns, int entries, std::uint32_t* words) {
+__global__ void pack_entries(const std::uint8_t* table, int columns, int entries, std::uint32_t* words,
+                             std::uint8_t* planes) {
   const int entry = blockIdx.x * scan_threads + threadIdx.x;
   if (entry < entries) {
-    words[entry] = table_word(table, columns, entry);
+    const std::uint32_t word = words[entry] = table_word(table, columns, entry);
+    reinterpret_cast<std::uint16_t*>(planes)[entry] = word;
+    planes[2 * round_up(entries, table_granule) + entry] = word >> 16U;
   }
 }
 
@@ -75,34 +78,14 @@ __global__ void join_bands(const RangeScan scan) {
   }
 }
 
-/// None if the tile's taps lie too far apart to be worth staging.
-std::optional<Patch> patch_for(const Mapping& mapping) {
-  // Exceeds what the fixed-point steps gain or lose across a tile; a power of two keeps round positions exact.
-  constexpr double slack = 0x1p-16;
-  const auto reach = [](double per_i, double per_j) {
-    const double across = per_i * (tile_width - 1);
-    const double down = per_j * (tile_height - 1);
-    return std::pair(std::min(across, 0.0) + std::min(down, 0.0) - 0.5 - slack,
-                     std::floor(std::abs(across) + std::abs(down) + 3 * slack) + 3);
+/// About how many elements the boxes of one job read.
+double elements_read(const Pass& pass) {
+  const auto reach = [&pass](double length, int extent) {
+    return pass.source.edge == Edge::border ? std::min(length, 1.0 * extent) : length;
   };
-  const auto [left, width] = reach(mapping.xi, mapping.xj);
-  const auto [top, height] = reach(mapping.yi, mapping.yj);
-  if (width * height > largest_patch) {
-    return std::nullopt;
-  }
-  const auto fixed = [](double step) { return static_cast<std::uint32_t>(std::llround(std::ldexp(step, patch_bits))); };
-  return Patch{static_cast<int>(width),
-               static_cast<int>(height),
-               static_cast<std::uint32_t>(std::ceil(0x1p32 / width)),
-               left,
-               top,
-               fixed(mapping.xi),
-               fixed(mapping.yi),
-               fixed(mapping.xj),
-               fixed(mapping.yj)};
+  return reach(pass.target.width * pass.mapping.xi, pass.source.width) *
+         reach(pass.target.height * pass.mapping.yj, pass.source.height) * (pass.box_height + 1) / pass.mapping.yj;
 }
-
-constexpr std::size_t column_bytes(int threads) { return threads * columns_per_lane * sizeof(Texel); }
 
 template <Mix mix>
 class ViewCuda final : public Renderer {
@@ -113,17 +96,47 @@ class ViewCuda final : public Renderer {
     cuda::require_launch(device_, join_bands, scan_threads);
     cuda::require_launch(device_, point_filter<mix>, pixel_threads);
     cuda::require_launch(device_, turned_filter<mix>, pixel_threads);
-    cuda::require_launch(device_, tile_filter<mix>, pixel_threads, largest_patch * sizeof(std::uint32_t));
-    cuda::require_launch(device_, box_filter<mix, Texel>, box_threads, column_bytes(box_threads));
-    visit_pixels(scene.source.storage, [this](auto type) { box_on_image_ = box_filter<mix, decltype(type)>; });
-    const int threads = mix == Mix::table ? caching_box_threads : box_threads;
-    cuda::require_launch(device_, box_on_image_, threads, column_bytes(threads));
+    cuda::require_launch(device_, box_filter<mix, Texel>, box_threads, box_scratch_bytes(box_threads));
+    visit_pixels(scene.source.storage, [this](auto type) {
+      using T = decltype(type);
+      box_filters_.fill(box_filter<mix, T>);
+      strip_filters_.fill(strip_filter<mix>);
+      if constexpr (mix == Mix::table) {
+        box_filters_.back() = box_filter<mix, T, TableForm::planes>;
+        strip_filters_.back() = strip_filter<mix, TableForm::planes>;
+      }
+    });
+    for (const auto kernel : box_filters_) {
+      const int threads = mix == Mix::table ? caching_box_threads : box_threads;
+      cuda::require_launch(device_, kernel, threads, box_scratch_bytes(threads));
+    }
+    for (const auto kernel : strip_filters_) {
+      cuda::require_launch(device_, kernel, mix == Mix::table ? caching_strip_threads : strip_threads, sizeof(uint4));
+    }
+    if (scene.lut != nullptr) {
+      entries_ = round_up(static_cast<int>(scene.lut->frame.shape[0]), table_granule);
+      planes_ = setup.allocate<std::uint8_t>(bytes_of(TableForm::planes, entries_));
+    }
   }
 
  private:
-  void pack_table(const std::uint8_t* table, int columns, int entries, std::uint32_t* words, Stream stream) override {
-    cuda::launch(pack_entries, {dim3(ceil_div(entries, scan_threads)), scan_threads, 0, stream}, table, columns,
-                 entries, words);
+  struct Caching {
+    TableForm form = TableForm::words;
+    TableCopy copy{};
+
+    [[nodiscard]] std::size_t bytes() const { return bytes_of(form, copy.entries); }
+    [[nodiscard]] std::size_t kernel() const { return static_cast<std::size_t>(form); }
+  };
+
+  void pack_table(const Resource& lut, std::uint32_t* words, Stream stream) override {
+    const auto entries = static_cast<int>(lut.frame.shape[0]);
+    const auto columns = static_cast<int>(lut.frame.shape[1]);
+    cuda::launch(pack_entries, {dim3(ceil_div(entries, scan_threads)), scan_threads, 0, stream},
+                 reinterpret_cast<const std::uint8_t*>(lut.data), columns, entries, words, planes_);
+    opaque_ = true;
+    for (int entry = 0; columns == 4 && opaque_ && entry < entries; ++entry) {
+      opaque_ = lut.host.bytes[4 * entry + 3] == std::byte{255};
+    }
   }
 
   void scan(const RangeScan& scan, Stream stream) override {
@@ -132,21 +145,44 @@ class ViewCuda final : public Renderer {
   }
 
   void filter(const Pass& pass, Stream stream) override {
+    const Mapping& mapping = pass.mapping;
     if (pass.method == Method::box) {
-      return filter_boxes(pass, stream);
-    }
-    const dim3 block(cuda::warp_size, pixel_block_rows);
-    const auto grid = [&pass](int width, int height) {
-      return dim3(ceil_div(pass.target.width, width), ceil_div(pass.target.height, height), pass.jobs);
-    };
-    const std::optional<Patch> patch = pass.method == Method::bilinear ? patch_for(pass.mapping) : std::nullopt;
-    if (patch && knob("VIEW_TILE", 1)) {
-      const std::size_t bytes = patch->width * patch->height * sizeof(std::uint32_t);
-      cuda::launch(tile_filter<mix>, {grid(tile_width, tile_height), block, bytes, stream}, pass, *patch);
+      filter_boxes(pass, stream);
+    } else if (pass.method == Method::bilinear && mapping.yi == 0 && mapping.xi > 0 && mapping.xi <= 1) {
+      filter_strips(pass, stream);
     } else {
+      const dim3 grid(ceil_div(pass.target.width, cuda::warp_size), ceil_div(pass.target.height, pixel_block_rows),
+                      pass.jobs);
       cuda::launch(pass.method == Method::turned ? turned_filter<mix> : point_filter<mix>,
-                   {grid(cuda::warp_size, pixel_block_rows), block, 0, stream}, pass);
+                   {grid, dim3(cuda::warp_size, pixel_block_rows), 0, stream}, pass);
     }
+  }
+
+  /// How to keep the table beside `scratch` bytes, for a block that makes so many look-ups.
+  [[nodiscard]] Caching caching(const Pass& pass, std::size_t scratch, double look_ups) const {
+    if (mix != Mix::table || pass.source.storage == Storage::texel || look_ups * entries_per_miss < entries_ || !knob("VIEW_CACHE", 1)) {
+      return {};
+    }
+    const std::size_t room = device_.shared_bytes_per_block - scratch;
+    const int words = static_cast<int>(room / bytes_of(TableForm::words, table_granule)) * table_granule;
+    if (words < entries_ && opaque_ && bytes_of(TableForm::planes, entries_) <= room) {
+      return {TableForm::planes, {planes_, entries_}};
+    }
+    // What shared memory takes, the first-level cache loses: a small part of the table is not worth that.
+    return {TableForm::words, {pass.shading.table, 2 * words >= entries_ ? std::min(words, entries_) : 0}};
+  }
+
+  void filter_strips(const Pass& pass, Stream stream) const {
+    const double step = pass.mapping.xi;
+    StripLayout layout{.width = step * (cuda::warp_size - 1) < cuda::warp_size - 2 ? cuda::warp_size : cuda::warp_size - 1,
+                       .step = static_cast<std::uint32_t>(std::lround(std::ldexp(step, strip_bits)))};
+    layout.strips_per_row = ceil_div(pass.target.width, layout.width);
+    const int strips = layout.strips_per_row * ceil_div(pass.target.height, strip_height);
+    const double strips_per_block = std::min(1.0 * strips * pass.jobs / device_.processors, 1.0 * caching_strip_threads / cuda::warp_size);
+    const Caching table = caching(pass, 0, strips_per_block * layout.width * strip_height * step * step);
+    const int threads = table.bytes() > 0 ? caching_strip_threads : strip_threads;
+    const dim3 grid(ceil_div(strips, threads / cuda::warp_size), 1, pass.jobs);
+    cuda::launch(strip_filters_[table.kernel()], {grid, dim3(threads), table.bytes(), stream}, pass, layout, table.copy);
   }
 
   void filter_boxes(const Pass& pass, Stream stream) const {
@@ -162,35 +198,25 @@ class ViewCuda final : public Renderer {
     }
     layout.runs_per_row = ceil_div(pass.target.width, layout.run);
     const std::int64_t runs = std::int64_t{layout.runs_per_row} * pass.target.height;
-    const bool on_image = pass.source.storage != Storage::texel;
-    int threads = box_threads;
-    std::int64_t blocks = ceil_div(runs, threads / cuda::warp_size);
 
-    const int caching_threads = knob("VIEW_THREADS", 512);
-    const std::size_t room = (device_.shared_bytes_per_block - column_bytes(caching_threads)) / sizeof(uint4) * 4;
-    const int entries = std::min(round_up(pass.shading.table_last + 1, 4), static_cast<int>(room));
-    const double look_ups = static_cast<double>(runs) * warp_columns * (pass.box_height + 1) / device_.processors;
-    // Filling the cache pays if most look-ups find it, and each entry is used more than once.
-    if (mix == Mix::table && on_image && 2 * entries > pass.shading.table_last && look_ups > entries &&
-        knob("VIEW_CACHE", 1)) {
-      layout.cached_entries = entries;
-      threads = caching_threads;
-      blocks = device_.processors * static_cast<std::int64_t>(std::ceil(look_ups / look_ups_per_block));
-    }
-    if constexpr (mix == Mix::table) {
-      if (layout.cached_entries > 0 && knob("VIEW_PLANES", 0)) {
-        layout.cached_entries = 65536;
-        cuda::require_launch(device_, box_filter<mix, std::uint16_t, 1>, threads, 229376);
-        return cuda::launch(box_filter<mix, std::uint16_t, 1>, {dim3(blocks, pass.jobs), dim3(threads), 229376, stream}, pass, layout);
-      }
-    }
-    const std::size_t bytes = column_bytes(threads) + layout.cached_entries * sizeof(std::uint32_t);
-    cuda::launch(on_image ? box_on_image_ : box_filter<mix, Texel>,
-                 {dim3(blocks, pass.jobs), dim3(threads), bytes, stream}, pass, layout);
+    const double look_ups = elements_read(pass) / device_.processors;
+    const Caching table = caching(pass, box_scratch_bytes(caching_box_threads), look_ups);
+    const int threads = table.bytes() > 0 ? caching_box_threads : box_threads;
+    const std::int64_t blocks =
+        table.bytes() > 0 ? device_.processors * static_cast<std::int64_t>(std::ceil(look_ups / look_ups_per_block))
+                          : ceil_div(runs, threads / cuda::warp_size);
+    cuda::launch(pass.source.storage == Storage::texel ? box_filter<mix, Texel> : box_filters_[table.kernel()],
+                 {dim3(blocks, pass.jobs), dim3(threads), box_scratch_bytes(threads) + table.bytes(), stream}, pass,
+                 layout, table.copy);
   }
 
   const DeviceInfo& device_;
-  void (*box_on_image_)(Pass, BoxLayout) = nullptr;
+  /// For each `TableForm`.
+  std::array<void (*)(Pass, BoxLayout, TableCopy), 2> box_filters_{};
+  std::array<void (*)(Pass, StripLayout, TableCopy), 2> strip_filters_{};
+  int entries_ = 0;
+  std::uint8_t* planes_ = nullptr;
+  bool opaque_ = false;
 };
 
 }  // namespace

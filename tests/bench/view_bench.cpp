@@ -86,7 +86,7 @@ const bool registered = [] {
       add(concat("bilinear/", name, "/", width), frames, picture, width, 1.0, 0.0);
       add(concat("area/", name, "/", width), frames, picture, width, 0.133, 0.0);
     }
-    for (const double zoom : {0.02, 0.1, 0.3, 0.9, 8.0}) {
+    for (const double zoom : {0.02, 0.05, 0.1, 0.3, 0.9, 8.0}) {
       add(concat("zoom/", name, "/", zoom), frames, picture, 1600, zoom, 0.0);
     }
     for (const double zoom : {0.133, 0.5, 1.0}) {

@@ -88,13 +88,14 @@ TEST_P(ViewPicture, AwkwardSizesMatchTheOracle) {
   }
 }
 
+/// Large enough that the GPU keeps the table in shared memory: whole, in part, and in three bytes an entry.
 TEST_P(ViewPicture, WholeWindowsMatchTheOracle) {
-  const int scale = emulated() ? 8 : GetParam() == Backend::cpu ? 4 : 1;
-  const Array image = simulate::noise_image(6001 / scale, 4999 / scale);
-  for (const int entries : {65536, 4095}) {
-    const Array lut = simulate::random_table(entries, 4);
-    for (const double zoom : {0.25, 1.0}) {
-      expect_exact(image, &lut, {{"size", {1583 / scale, 1200 / scale}}, {"zoom", zoom}, {"lut_first", 7}});
+  const int scale = emulated() || GetParam() == Backend::cpu ? 4 : 1;
+  const Array image = simulate::noise_image(3001 / scale, 2499 / scale);
+  for (const auto& [entries, columns] : {std::pair(4095, 4), {65536, 4}, {65531, 3}}) {
+    const Array lut = simulate::random_table(entries, columns);
+    for (const double zoom : {0.5, 1.0, 1.05}) {
+      expect_exact(image, &lut, {{"size", {1583 / scale, 1200 / scale}}, {"zoom", zoom}, {"lut_first", 7}, {"border_color", {1, 2, 3, 4}}});
     }
   }
 }

@@ -101,6 +101,15 @@ TEST_P(ViewSession, AReplacedTableShowsInTheNextFrameAtEveryZoom) {
   }
 }
 
+TEST_P(ViewSession, AnOpaqueTableMayTurnTranslucent) {
+  const int side = emulated() || GetParam() == Backend::cpu ? 300 : 1200;
+  const Array lut = Array::of({65536, 4}, std::vector<std::uint8_t>(65536 * 4, 255));
+  Rig rig = open("view", {}, {}, {{"image", filled({side, side}, 65535)}, {"lut", lut}});
+  EXPECT_EQ(pixel_at(rig.run({})[0], 9, 9), grey(255));
+  rig.replace_resource("lut", Array::of<std::uint8_t>({1, 4}, {1, 2, 3, 4}), 65535);
+  EXPECT_EQ(pixel_at(rig.run({})[0], 9, 9), (Rgba{1, 2, 3, 4}));
+}
+
 TEST_P(ViewSession, TheFarCornerOfAHugeImageIsAsExactAsTheNearOne) {
   const bool on_card = GetParam() == Backend::cuda && !emulated();
   const Array corner = simulate::noise_image(40, 40);

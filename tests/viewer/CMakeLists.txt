@@ -1,0 +1,18 @@
+# `view` through a real daemon, and the example viewer on a virtual display.
+if(NOT view IN_LIST FRAMERING_FAMILIES)
+  return()
+endif()
+set(shared test_daemon $<TARGET_OBJECTS:view_references>)
+framering_add_test(view_daemon_test SOURCES daemon_test.cpp LIBRARIES ${shared})
+add_dependencies(view_daemon_test view_references)
+
+find_package(glfw3 3.3 QUIET)
+find_package(X11 QUIET)
+if(NOT glfw3_FOUND OR NOT TARGET X11::Xtst)
+  message(STATUS "framering: leaving out the example viewer (it and its test need libglfw3-dev and libxtst-dev)")
+  return()
+endif()
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/viewer example)
+framering_add_test(viewer_test SOURCES viewer_test.cpp desktop.cpp
+                   LIBRARIES ${shared} framering_formats X11::X11 X11::Xtst)
+add_dependencies(viewer_test view_references framering-viewer)
