@@ -196,7 +196,7 @@ class Viewer {
     glfwSwapBuffers(window_);
     std::array<char, 160> title{};
     std::snprintf(title.data(), title.size(), "framering: zoom %.3g at (%.0f, %.0f), %.2f ms", camera_.zoom,
-                  camera_.centre.x, camera_.centre.y, result->timing().total() / 1.0ms);
+                  camera_.centre.x, camera_.centre.y, result->timing().total().count() * 1e-6);
     glfwSetWindowTitle(window_, title.data());
   }
 

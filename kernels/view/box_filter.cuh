@@ -95,8 +95,8 @@ struct ColumnSum<mix, T, true> {
 template <Mix mix, typename T, TableForm form>
 class LaneColumns {
  public:
-  __device__ LaneColumns(const Pass& pass, const BoxLayout& layout, const Shading& shading, const TableCache<form>& cache,
-                         int j)
+  __device__ LaneColumns(const Pass& pass, const BoxLayout& layout, const Shading& shading,
+                         const TableCache<form>& cache, int j)
       : source_(pass.source),
         shading_(shading),
         cache_(cache),

@@ -117,7 +117,8 @@ struct TapPair {
 template <>
 struct TapPair<Mix::table> {
   TapPair() = default;
-  __device__ TapPair(const Shading& /*shading*/, std::uint32_t left, std::uint32_t right, std::uint32_t /*fraction_x*/) {
+  __device__ TapPair(const Shading& /*shading*/, std::uint32_t left, std::uint32_t right,
+                     std::uint32_t /*fraction_x*/) {
     rg = __byte_perm(left, right, 0x5140);
     ba = __byte_perm(left, right, 0x7362);
   }
@@ -141,9 +142,9 @@ struct TapPair<Mix::table> {
   std::uint32_t ba = 0;
 };
 
-/// Upright bilinear from zoom 1 on. A warp owns a strip of the picture. Each lane colours one column of the image, once,
-/// and fetches the taps of its own column of the picture by shuffles. Filling the table's cache limits it, or else
-/// the instruction rate.
+/// Upright bilinear from zoom 1 on. A warp owns a strip of the picture. Each lane colours one column of the image,
+/// once, and fetches the taps of its own column of the picture by shuffles. Filling the table's cache limits it, or
+/// else the instruction rate.
 template <Mix mix, TableForm form = TableForm::words>
 __global__ void __launch_bounds__(mix == Mix::table ? caching_strip_threads : strip_threads, 1)
     strip_filter(const Pass pass, const StripLayout layout, const TableCopy table) {
@@ -178,7 +179,8 @@ __global__ void __launch_bounds__(mix == Mix::table ? caching_strip_threads : st
   const bool writes = lane < layout.width && first_i + lane < pass.target.width;
   std::uint32_t y = fixed(top);
   int rows_left = min(strip_height, pass.target.height - first_j);
-  std::uint32_t* pixel = &pass.target.at<std::uint32_t>(blockIdx.z, 0, 0) + first_j * pass.target.step_j + first_i + lane;
+  std::uint32_t* pixel =
+      &pass.target.at<std::uint32_t>(blockIdx.z, 0, 0) + first_j * pass.target.step_j + first_i + lane;
   TapPair<mix> above;
 #pragma unroll
   for (int k = 0; k <= strip_height; ++k) {

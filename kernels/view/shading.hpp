@@ -295,9 +295,10 @@ FRAMERING_HD std::uint32_t to_pixel(const Shading& shading, const Sums& sums) {
       colour = {grey, grey, grey, 255 * sums.a};
     } else {
       const float mean = sums.r / (sums.a > 0 ? sums.a : 1);
-      const Sums inside = shading.table != nullptr
-                   ? unpack(shading.table[table_entry(shading, mean)])
-                   : map_colour(shading, window_place(shading, mean - (shading.centred ? 0 : shading.ramp.centre)));
+      const Sums inside =
+          shading.table != nullptr
+              ? unpack(shading.table[table_entry(shading, mean)])
+              : map_colour(shading, window_place(shading, mean - (shading.centred ? 0 : shading.ramp.centre)));
       colour = {};
       add_colour(colour, inside, sums.a);
     }

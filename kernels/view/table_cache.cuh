@@ -35,9 +35,10 @@ class TableCache {
       uint4* to = static_cast<uint4*>(shared) + n;
       const uint4* from = static_cast<const uint4*>(copy.from) + n;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(to))),
-                   "l"(from)
-                   : "memory");
+      asm volatile(
+          "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(to))),
+          "l"(from)
+          : "memory");
 #else
       *to = *from;
 #endif

@@ -282,7 +282,8 @@ class ViewCpu final : public Renderer {
  private:
   void pack_table(const Resource& lut, std::uint32_t* words, Stream /*stream*/) override {
     for (int entry = 0; entry < lut.frame.shape[0]; ++entry) {
-      words[entry] = table_word(reinterpret_cast<const std::uint8_t*>(lut.data), static_cast<int>(lut.frame.shape[1]), entry);
+      words[entry] =
+          table_word(reinterpret_cast<const std::uint8_t*>(lut.data), static_cast<int>(lut.frame.shape[1]), entry);
     }
   }
 

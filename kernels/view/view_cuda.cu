@@ -1,6 +1,4 @@
 // Chooses and launches the kernel for each pass.
-#include <cstdlib>
-
 #include "kernels/view/box_filter.cuh"
 #include "kernels/view/pixel_filters.cuh"
 #include "kernels/view/renderer.hpp"
@@ -13,11 +11,6 @@ constexpr int scan_threads = 256;
 constexpr double look_ups_per_block = 5e5;
 /// Copying this many entries into shared memory takes as long as one look-up that misses the first-level cache.
 constexpr double entries_per_miss = 8;
-
-int knob(const char* name, int fallback) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::atoi(value) : fallback;
-}
 
 __global__ void pack_entries(const std::uint8_t* table, int columns, int entries, std::uint32_t* words,
                              std::uint8_t* planes) {
@@ -160,7 +153,7 @@ class ViewCuda final : public Renderer {
 
   /// How to keep the table beside `scratch` bytes, for a block that makes so many look-ups.
   [[nodiscard]] Caching caching(const Pass& pass, std::size_t scratch, double look_ups) const {
-    if (mix != Mix::table || pass.source.storage == Storage::texel || look_ups * entries_per_miss < entries_ || !knob("VIEW_CACHE", 1)) {
+    if (mix != Mix::table || pass.source.storage == Storage::texel || look_ups * entries_per_miss < entries_) {
       return {};
     }
     const std::size_t room = device_.shared_bytes_per_block - scratch;
@@ -174,15 +167,18 @@ class ViewCuda final : public Renderer {
 
   void filter_strips(const Pass& pass, Stream stream) const {
     const double step = pass.mapping.xi;
-    StripLayout layout{.width = step * (cuda::warp_size - 1) < cuda::warp_size - 2 ? cuda::warp_size : cuda::warp_size - 1,
-                       .step = static_cast<std::uint32_t>(std::lround(std::ldexp(step, strip_bits)))};
+    StripLayout layout{
+        .width = step * (cuda::warp_size - 1) < cuda::warp_size - 2 ? cuda::warp_size : cuda::warp_size - 1,
+        .step = static_cast<std::uint32_t>(std::lround(std::ldexp(step, strip_bits)))};
     layout.strips_per_row = ceil_div(pass.target.width, layout.width);
     const int strips = layout.strips_per_row * ceil_div(pass.target.height, strip_height);
-    const double strips_per_block = std::min(1.0 * strips * pass.jobs / device_.processors, 1.0 * caching_strip_threads / cuda::warp_size);
+    const double strips_per_block =
+        std::min(1.0 * strips * pass.jobs / device_.processors, 1.0 * caching_strip_threads / cuda::warp_size);
     const Caching table = caching(pass, 0, strips_per_block * layout.width * strip_height * step * step);
     const int threads = table.bytes() > 0 ? caching_strip_threads : strip_threads;
     const dim3 grid(ceil_div(strips, threads / cuda::warp_size), 1, pass.jobs);
-    cuda::launch(strip_filters_[table.kernel()], {grid, dim3(threads), table.bytes(), stream}, pass, layout, table.copy);
+    cuda::launch(strip_filters_[table.kernel()], {grid, dim3(threads), table.bytes(), stream}, pass, layout,
+                 table.copy);
   }
 
   void filter_boxes(const Pass& pass, Stream stream) const {

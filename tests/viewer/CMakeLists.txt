@@ -2,9 +2,9 @@
 if(NOT view IN_LIST FRAMERING_FAMILIES)
   return()
 endif()
-set(shared test_daemon $<TARGET_OBJECTS:view_references>)
+set(shared test_daemon view_references)
 framering_add_test(view_daemon_test SOURCES daemon_test.cpp LIBRARIES ${shared})
-add_dependencies(view_daemon_test view_references)
+target_link_libraries(view_producer PRIVATE view_references)
 
 find_package(glfw3 3.3 QUIET)
 find_package(X11 QUIET)
@@ -15,4 +15,4 @@ endif()
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/viewer example)
 framering_add_test(viewer_test SOURCES viewer_test.cpp desktop.cpp
                    LIBRARIES ${shared} framering_formats X11::X11 X11::Xtst)
-add_dependencies(viewer_test view_references framering-viewer)
+add_dependencies(viewer_test framering-viewer)

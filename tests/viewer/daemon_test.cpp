@@ -1,23 +1,14 @@
 // A resident image in a real daemon, replaced while frames are under way.
-#include <csignal>
+#include "tests/support/daemon_test.hpp"
 
 #include "tests/oracles/view.hpp"
-#include "tests/support/backend_test.hpp"
-#include "tests/support/daemon.hpp"
 #include "tools/simulate/view.hpp"
 
 namespace framering::test {
 namespace {
 
-class ResidentImage : public testing::TestWithParam<Backend> {
+class ResidentImage : public DaemonTest {
  protected:
-  void SetUp() override {
-    if (const std::string reason = why_unavailable(GetParam()); !reason.empty()) {
-      FRAMERING_WITHOUT_GPU(reason);
-    }
-    daemon.emplace(GetParam());
-  }
-
   /// Submits two frames after each `change(n)` and waits for none until the ring is full, so that changes land between
   /// frames under way. The frames cycle through each way of drawing; every pixel of them must be grey level n.
   static void expect_whole_frames(Channel& channel, int changes, const std::function<void(int)>& change) {
@@ -50,8 +41,6 @@ class ResidentImage : public testing::TestWithParam<Backend> {
       check_oldest();
     }
   }
-
-  std::optional<Daemon> daemon;
 };
 FRAMERING_ON_EACH_BACKEND(ResidentImage);
 
@@ -63,9 +52,10 @@ Array filled(const Shape& shape, int value) {
 TEST_P(ResidentImage, ANewTableNeverTearsAFrame) {
   const Array image = simulate::noise_image(1500, 1100);
   const Array first = filled<std::uint8_t>({65536, 3}, 0);
-  Channel channel = daemon->open("view", {.params = {{"size", {64, 48}}, {"edge", "wrap"}},
-                                          .resources = {ResourceData::of("image", image), ResourceData::of("lut", first)},
-                                          .slots = 8});
+  Channel channel =
+      daemon().open("view", {.params = {{"size", {64, 48}}, {"edge", "wrap"}},
+                             .resources = {ResourceData::of("image", image), ResourceData::of("lut", first)},
+                             .slots = 8});
   expect_whole_frames(channel, 40, [&](int level) {
     channel.update_resource("lut", filled<std::uint8_t>({65536, 3}, level));
   });
@@ -74,23 +64,33 @@ TEST_P(ResidentImage, ANewTableNeverTearsAFrame) {
 TEST_P(ResidentImage, ANewRectangleNeverTearsAFrame) {
   // The rectangle holds all that the frames see, and at 17 MB it passes through the ring in several pieces.
   const Array image = filled<std::uint16_t>({2801, 3601}, 0);
-  Channel channel = daemon->open("view", {.params = {{"size", {96, 72}}, {"level", {128, 256}}},
-                                          .resources = {ResourceData::of("image", image)},
-                                          .slots = 8});
+  Channel channel = daemon().open("view", {.params = {{"size", {96, 72}}, {"level", {128, 256}}},
+                                           .resources = {ResourceData::of("image", image)},
+                                           .slots = 8});
   expect_whole_frames(channel, 11, [&](int level) {
     channel.update_resource("image", filled<std::uint16_t>({2551, 3351}, level), 125, 125);
+  });
+}
+
+TEST_P(ResidentImage, AnImageNeedsNoPinnedCopyOfItsOwn) {
+  start("[daemon]\npinned_limit = \"24MiB\"\n");
+  const Array image = filled<std::uint16_t>({6000, 6000}, 0);
+  Channel channel = daemon().open(
+      "view", {.params = {{"size", {96, 72}}, {"level", {128, 256}}}, .resources = {ResourceData::of("image", image)}});
+  expect_whole_frames(channel, 2, [&](int level) {
+    channel.update_resource("image", filled<std::uint16_t>(image.frame.shape, level));
   });
 }
 
 TEST_P(ResidentImage, ARestartedDaemonShowsTheImageAsLastReplaced) {
   Array image = simulate::slide(300, 200);
   const Params params{{"size", {90, 60}}};
-  Channel channel = daemon->open("view", {.params = params, .resources = {ResourceData::of("image", image)}});
+  Channel channel = daemon().open("view", {.params = params, .resources = {ResourceData::of("image", image)}});
   const Array rows = simulate::noise_image(300, 50);
   channel.update_resource("image", rows, 70);
   std::ranges::copy(rows.bytes, image.bytes.begin() + 70 * 300 * 2);
-  daemon->stop(SIGKILL);
-  daemon->start();
+  daemon().stop(SIGKILL);
+  daemon().start();
   channel.submit(channel.acquire());
   const Array picture = channel.wait(patience).copy();
   const Array answer = oracle::view(image, nullptr, params);

@@ -1,16 +1,13 @@
-// A viewer's frames through the daemon that FRAMERING_SOCKET names: a resident 12,000 x 12,000 image, a new window and
-// place for every frame. Prints one JSON object.
-//
-// usage: view_producer DAEMON_PID
+// A viewer's frames through a daemon of its own: a resident 12,000 x 12,000 image, with a new window and place for
+// every frame. It uses the GPU if there is one, and prints one JSON object.
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include <framering/framering.hpp>
-
+#include "tests/support/daemon.hpp"
 #include "tools/simulate/view.hpp"
 
-namespace framering {
+namespace framering::test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -41,7 +38,9 @@ double draw(Channel& channel, int frame, int width, double zoom) {
 
 json percentiles(std::vector<double> latencies) {
   std::sort(latencies.begin(), latencies.end());
-  return {{"p50", latencies[latencies.size() / 2]}, {"p99", latencies[latencies.size() * 99 / 100]}};
+  return {{"p50", latencies[latencies.size() / 2]},
+          {"p99", latencies[latencies.size() * 99 / 100]},
+          {"max", latencies.back()}};
 }
 
 json latency(Channel& channel, int width, double zoom) {
@@ -74,13 +73,45 @@ json cpu_percent(pid_t daemon, const Work& work) {
   return {{"daemon", daemons}, {"producer", own}, {"both", daemons + own}};
 }
 
-json measure(pid_t daemon) {
+/// The latency of another channel's small jobs, 1,000 a second, during `work`.
+template <typename Work>
+json bystander_latency(const Daemon& daemon, const Work& work) {
+  Channel channel = daemon.open("copy", {.inputs = {{uint8, {4096}}}});
+  std::vector<double> latencies;
+  std::jthread bystander([&](const std::stop_token& stop) {
+    do {
+      const Clock::time_point start = Clock::now();
+      channel.submit(channel.acquire());
+      channel.wait();
+      latencies.push_back(microseconds(Clock::now() - start));
+      std::this_thread::sleep_for(1ms);
+    } while (!stop.stop_requested());
+  });
+  work();
+  bystander = {};
+  return percentiles(latencies);
+}
+
+json measure() {
+  const Backend backend = why_unavailable(Backend::cuda).empty() ? Backend::cuda : Backend::cpu;
+  const Daemon daemon(backend);
   const Array image = simulate::slide(side, side);
   Options options{.params = {{"size", {1600, height}}}, .resources = {ResourceData::of("image", image)}, .slots = 2};
-  json report;
-  const Clock::time_point start = Clock::now();
-  std::optional<Channel> channel = open("view", options);
-  report["open_ms"] = microseconds(Clock::now() - start) / 1000;
+  json report{{"backend", name_of(backend)}};
+  std::optional<Channel> channel;
+  const auto beside_bystander = [&](const char* name, const auto& work) {
+    report["bystander_latency_us"][name] = bystander_latency(daemon, [&] {
+      const Clock::time_point start = Clock::now();
+      work();
+      report["upload_ms"][name] = microseconds(Clock::now() - start) / 1000;
+    });
+  };
+  report["bystander_latency_us"]["alone"] = bystander_latency(daemon, [] { std::this_thread::sleep_for(200ms); });
+  beside_bystander("open", [&] { channel = daemon.open("view", options); });
+  beside_bystander("new_image", [&] {
+    channel->update_resource("image", image);
+    draw(*channel, 0, 1600, 1);
+  });
   for (const int width : {1600, 1583}) {
     for (const double zoom : {0.02, 0.05, 0.1, 0.133, 0.3, 0.9, 1.0, 8.0}) {
       report["latency_us"][concat("level/", width, "/", zoom)] = latency(*channel, width, zoom);
@@ -88,7 +119,7 @@ json measure(pid_t daemon) {
   }
 
   std::vector<double> paced;
-  report["cpu_percent"]["at_60_hz"] = cpu_percent(daemon, [&] {
+  report["cpu_percent"]["at_60_hz"] = cpu_percent(daemon.pid(), [&] {
     const Clock::time_point first = Clock::now();
     for (int frame = 0; frame < 90 && Clock::now() < first + 3s; ++frame) {
       paced.push_back(draw(*channel, frame, 1600, 0.133));
@@ -96,12 +127,12 @@ json measure(pid_t daemon) {
     }
   });
   report["latency_us"]["level/1600/0.133/at_60_hz"] = percentiles(paced);
-  report["cpu_percent"]["idle"] = cpu_percent(daemon, [] { std::this_thread::sleep_for(1s); });
+  report["cpu_percent"]["idle"] = cpu_percent(daemon.pid(), [] { std::this_thread::sleep_for(1s); });
 
   const std::array tables{simulate::random_table(65536, 3, 1), simulate::random_table(65536, 3, 2)};
   options.resources.push_back(ResourceData::of("lut", tables[0]));
   channel.reset();
-  channel = open("view", options);
+  channel = daemon.open("view", options);
   for (const double zoom : {0.02, 0.1, 0.133, 1.0}) {
     report["latency_us"][concat("table/1600/", zoom)] = latency(*channel, 1600, zoom);
   }
@@ -123,15 +154,11 @@ json measure(pid_t daemon) {
 }
 
 }  // namespace
-}  // namespace framering
+}  // namespace framering::test
 
-int main(int count, char** arguments) {
-  if (count != 2) {
-    std::cerr << "usage: view_producer DAEMON_PID\n";
-    return 2;
-  }
+int main() {
   try {
-    std::cout << framering::measure(std::stoi(arguments[1])).dump() << '\n';
+    std::cout << framering::test::measure().dump() << '\n';
     return 0;
   } catch (const std::exception& error) {
     std::cerr << "view_producer: " << error.what() << '\n';

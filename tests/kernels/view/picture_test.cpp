@@ -95,7 +95,9 @@ TEST_P(ViewPicture, WholeWindowsMatchTheOracle) {
   for (const auto& [entries, columns] : {std::pair(4095, 4), {65536, 4}, {65531, 3}}) {
     const Array lut = simulate::random_table(entries, columns);
     for (const double zoom : {0.5, 1.0, 1.05}) {
-      expect_exact(image, &lut, {{"size", {1583 / scale, 1200 / scale}}, {"zoom", zoom}, {"lut_first", 7}, {"border_color", {1, 2, 3, 4}}});
+      expect_exact(
+          image, &lut,
+          {{"size", {1583 / scale, 1200 / scale}}, {"zoom", zoom}, {"lut_first", 7}, {"border_color", {1, 2, 3, 4}}});
     }
   }
 }
