@@ -26,6 +26,10 @@ using control::Call;
 DaemonSettings settings_of(const ConfigFile& file, const Arguments& arguments) {
   DaemonSettings settings = file.daemon();
   settings.backend = arguments.backend.empty() ? settings.backend : arguments.backend;
+  if (!arguments.wait.empty()) {
+    using engine::Wait;
+    settings.wait = arguments.wait == "spin" ? Wait::spin : arguments.wait == "hybrid" ? Wait::hybrid : Wait::block;
+  }
   for (const std::string& socket :
        {service::activated_socket_path(), arguments.socket, settings.socket, service::default_listening_path()}) {
     if (!socket.empty()) {

@@ -8,9 +8,10 @@ namespace framering {
 
 struct Arguments {
   std::filesystem::path config;
-  /// These two win over the file.
+  /// These three win over the file.
   std::string socket;
   std::string backend;
+  std::string wait;
   /// Stop when this process exits. 0: none.
   int parent_pid = 0;
 };

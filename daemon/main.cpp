@@ -21,6 +21,7 @@ int main(int count, char** words) {
   app.add_option("--socket", arguments.socket, "Where to listen")->type_name("PATH");
   app.add_option("--backend", arguments.backend, "auto uses CUDA if it can")
       ->check(CLI::IsMember({"auto", "cuda", "cpu"}));
+  app.add_option("--wait", arguments.wait, "How the engine waits")->check(CLI::IsMember({"block", "hybrid", "spin"}));
   app.add_flag("--check", check_only, "Check the configuration and exit");
   app.add_option("--parent-pid", arguments.parent_pid, "Stop when this process exits")->check(CLI::PositiveNumber);
   app.set_version_flag("--version", "frameringd " FRAMERING_RELEASE);

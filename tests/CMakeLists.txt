@@ -11,6 +11,9 @@ add_library(test_daemon STATIC support/daemon.cpp support/process.cpp)
 target_link_libraries(test_daemon PUBLIC framering_client framering_internal)
 add_dependencies(test_daemon frameringd)
 
+add_library(test_traffic STATIC support/traffic.cpp)
+target_link_libraries(test_traffic PUBLIC test_daemon framering_wire)
+
 # framering_add_test(name SOURCES ... LIBRARIES ... [LABELS ...] [FILTER pattern]): a GoogleTest program in bin/.
 function(framering_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" FILTER "SOURCES;LIBRARIES;LABELS")

@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+framering_add_test(ring_test SOURCES ${sources} LIBRARIES test_traffic LABELS sanitized)
