@@ -45,7 +45,7 @@ struct Corner {
     const auto block = static_cast<int>(gridDim.x - 1 - blockIdx.x);
     const int strip = block / image.across;
     column = (block - strip * image.across) * columns;
-    slab = strip / image.down;
+    slab = strip < image.down ? 0 : strip / image.down;
     row = (strip - slab * image.down) * rows;
   }
 
@@ -73,7 +73,7 @@ struct Target {
     row = min(row, grid.rows - 1);
     index = grid.index(column, row, slab);
     at = grid.at(column, row, slab);
-    half_aperture = at.z < 0 ? -1 : focusing.cone == 0 ? far_away : at.z / focusing.cone;
+    half_aperture = at.z < 0 ? -1 : focusing.cone == 0 ? far_away : fast_divide(at.z, focusing.cone);
   }
 
   __device__ __forceinline__ Term term(const Focusing& focusing, const Element& element) const {
@@ -115,11 +115,12 @@ struct Target {
 };
 
 template <Variant V>
-__device__ __forceinline__ Element element_of(const Focusing& focusing, int transmit, int channel) {
+__device__ __forceinline__ Element element_of(const Focusing& focusing, int transmit, int channel, int further = 0) {
   if constexpr (is_line<V>) {
-    return {{(static_cast<float>(channel) - 0.5F * static_cast<float>(focusing.channels - 1)) * focusing.pitch, 0, 0}};
+    const float from_middle = static_cast<float>(channel) - 0.5F * static_cast<float>(focusing.channels - 1);
+    return {{(further == 0 ? from_middle : from_middle + static_cast<float>(further)) * focusing.pitch, 0, 0}};
   } else {
-    const Element* element = focusing.elements + transmit * focusing.element_stride + channel;
+    const Element* element = focusing.elements + transmit * focusing.element_stride + channel + further;
     const float4 most = __ldg(reinterpret_cast<const float4*>(element));
     return {{most.x, most.y, most.z}, most.w, __ldg(&element->facing_z)};
   }
@@ -135,11 +136,12 @@ class Groups {
                     float radius, int slice, int slices)
       : centre_(centre), radius_(radius), slice_(slice), slices_(slices) {
     if constexpr (is_line<V>) {
-      // A hundredth of an element is far more than any rounding error.
-      const float half_aperture = fmaxf(first.half_aperture, second.half_aperture) + 0.01F * focusing.pitch;
-      const float middle = 0.5F * static_cast<float>(focusing.channels - 1);
-      const float low = fmaxf(ceilf(lanes_min(first.at.x - half_aperture) / focusing.pitch + middle), 0);
-      const float high = fminf(floorf(lanes_max(first.at.x + half_aperture) / focusing.pitch + middle), 2 * middle);
+      // In elements. A hundredth of one is far more than any rounding error.
+      const float reach = fast_divide(fmaxf(first.half_aperture, second.half_aperture), focusing.pitch) + 0.01F;
+      const auto last = static_cast<float>(focusing.channels - 1);
+      const float nearest = fast_divide(first.at.x, focusing.pitch) + 0.5F * last;
+      const float low = last - warp_peak(fmaxf(last - fmaxf(ceilf(nearest - reach), 0), 0));
+      const float high = warp_peak(fmaxf(fminf(floorf(nearest + reach), last), 0));
       const int count = round_up(static_cast<int>(fmaxf(high - low + 1, 0)), group_channels);
       first_ = min(static_cast<int>(low), focusing.channels - count);
       end_ = first_ + count;

@@ -10,7 +10,6 @@ namespace {
 enum class Window { rect, hann, tukey };
 
 constexpr int max_axis_count = 32768;
-constexpr std::int64_t max_pixels = std::int64_t{1} << 30;
 /// Metres. No image is this large, so a coordinate beyond it is in another unit.
 constexpr double max_coordinate = 2;
 /// Round grids land exactly on the aperture's edge, which counts.

@@ -30,13 +30,13 @@ __global__ void __launch_bounds__(path_threads)
 struct Kernels {
   decltype(&direct::beamform<Variant::line>) direct;
   /// For 8, 16, 32 and 64 frames at a time.
-  std::array<decltype(&matrix::beamform<Variant::line, 8, 1>), 4> matrix;
+  std::array<decltype(&matrix::beamform<Variant::line, 8>), 4> matrix;
 };
 
 template <Variant V>
 constexpr Kernels kernels_of{
     direct::beamform<V>,
-    {matrix::beamform<V, 8, 1>, matrix::beamform<V, 16, 1>, matrix::beamform<V, 32, 1>, matrix::beamform<V, 32, 2>}};
+    {matrix::beamform<V, 8>, matrix::beamform<V, 16>, matrix::beamform<V, 32>, matrix::beamform<V, 64>}};
 
 /// In the order of `Variant`.
 constexpr std::array variants{kernels_of<Variant::line>, kernels_of<Variant::shaped_line>, kernels_of<Variant::any>,
@@ -49,6 +49,7 @@ class BeamformCuda final : public Runner {
       : plan_(plan),
         traces_(plan.acquisition.traces()),
         processors_(setup.device.info().processors),
+        launch_(setup.device.info(), find_paths),
         tables_(plan, setup),
         converter_(traces_, traces_.dtype != complex64 || traces_.swapped, setup) {
     require_launches(setup.device.info());
@@ -120,7 +121,7 @@ class BeamformCuda final : public Runner {
     const int blocks = image.across * image.down * focusing.grid.slabs;
     // Each slice repeats the work of setting out, so there are only as many as it takes to fill the card.
     const int slices = tuning("US_SLICES", std::clamp(ceil_div(processors_ * 30, blocks), 2, direct::most_slices));
-    cuda::launch(kernels.direct,
+    launch_(kernels.direct,
                  {dim3(blocks, traces_.ensemble, batch.jobs), dim3(slices * warp_size), 0, batch.stream}, focusing,
                  input, image);
   }
@@ -140,22 +141,23 @@ class BeamformCuda final : public Runner {
                    {dim3(peaks.count, traces_.ensemble, batch.jobs), packing::block_threads, 0, batch.stream}, input,
                    samples, peaks);
       const dim3 grid(ceil_div(packed.traces * packed.slots, packing::block_slots), groups);
-      cuda::launch(packers[width_index], {grid, packing::block_threads, 0, batch.stream}, input, frames,
+      launch_(packers[width_index], {grid, packing::block_threads, 0, batch.stream}, input, frames,
                    traces_.samples, peaks, packed, inverse_scales_);
       scales.each = inverse_scales_;
     }
     const Image image =
-        image_for(batch, matrix::tile_columns * matrix::warps_across, matrix::tile_rows * matrix::warps_down,
+        image_for(batch, matrix::block_columns, matrix::block_rows,
                   focusing.grid.tile_radius(matrix::tile_columns, matrix::tile_rows));
     const int planes = groups % 2 == 0 ? tuning("US_PLANES", 2) : 1;
     const dim3 grid(image.across * image.down * focusing.grid.slabs, groups / planes);
-    cuda::launch(kernels.matrix[width_index + planes - 1], {grid, matrix::block_threads, 0, batch.stream}, focusing,
+    launch_(kernels.matrix[width_index + planes - 1], {grid, matrix::block_threads, 0, batch.stream}, focusing,
                  packed, scales, frames, image);
   }
 
   Beamforming& plan_;
   const Traces& traces_;
   int processors_;
+  OverlappingLauncher launch_;
   DeviceTables tables_;
   TraceConverter<Complex> converter_;
   std::uint32_t* packed_words_ = nullptr;

@@ -43,10 +43,10 @@ __device__ __forceinline__ Complex interpolate(const Complex* frame, int trace_s
 
 /// Traces hold two samples or more. blockIdx.y is the frame.
 template <Variant V>
-__global__ void __launch_bounds__(most_slices* warp_size) beamform(Focusing focusing, Frames input, Image image) {
+__global__ void __launch_bounds__(most_slices* warp_size, 4) beamform(Focusing focusing, Frames input, Image image) {
   __shared__ Complex partial[most_slices][warp_size];
   const int lane = static_cast<int>(threadIdx.x % warp_size);
-  const int slice = static_cast<int>(threadIdx.x / warp_size);
+  const int slice = warp_index();
   const int slices = static_cast<int>(blockDim.x / warp_size);
   const int frame = frame_of_block();
   const Complex* iq = input.at<const Complex>(frame);
@@ -55,6 +55,7 @@ __global__ void __launch_bounds__(most_slices* warp_size) beamform(Focusing focu
   const Point centre =
       focusing.grid.at(corner.column + 0.5F * (tile_columns - 1), corner.row + 0.5F * (tile_rows - 1), corner.slab);
   Groups<V> groups(focusing, target, target, centre, image.tile_radius, slice, slices);
+  follow_previous_kernel();
 
   Complex sum{0, 0};
   for (int transmit = 0; transmit < focusing.transmits; ++transmit) {
@@ -64,14 +65,14 @@ __global__ void __launch_bounds__(most_slices* warp_size) beamform(Focusing focu
     }
     for (groups.rewind(); groups.advance(focusing, transmit);) {
       const int first = groups.channel();
+      const int group_start = (transmit * focusing.channels + first) * focusing.samples;
       Term terms[group_channels];
       Complex values[group_channels];
 #pragma unroll
       for (int i = 0; i < group_channels; ++i) {
-        terms[i] = target.term(focusing, element_of<V>(focusing, transmit, first + i));
-        const int channel = is_line<V> ? first + i : min(first + i, focusing.channels - 1);
-        values[i] = interpolate<V>(iq, (transmit * focusing.channels + channel) * focusing.samples, focusing.samples,
-                                   terms[i].position);
+        terms[i] = target.term(focusing, element_of<V>(focusing, transmit, first, i));
+        const int further = is_line<V> ? i : min(i, focusing.channels - 1 - first);
+        values[i] = interpolate<V>(iq, group_start + further * focusing.samples, focusing.samples, terms[i].position);
       }
 #pragma unroll
       for (int i = 0; i < group_channels; ++i) {
@@ -89,6 +90,7 @@ __global__ void __launch_bounds__(most_slices* warp_size) beamform(Focusing focu
   if (slice != 0) {
     return;
   }
+#pragma unroll 1
   for (int other = 1; other < slices; ++other) {
     sum = {sum.re + partial[other][lane].re, sum.im + partial[other][lane].im};
   }
@@ -99,7 +101,7 @@ __global__ void __launch_bounds__(most_slices* warp_size) beamform(Focusing focu
     image.frames.at<float>(frame)[target.index] = value;
   }
   if (image.peaks.count > 0) {
-    const float peak = lanes_max(target.inside ? finite_or_zero(value) : 0);
+    const float peak = warp_peak(target.inside ? finite_or_zero(value) : 0);
     if (lane == 0) {
       image.peaks.values[frame * image.peaks.count + blockIdx.x] = peak;
     }

@@ -1,93 +1,38 @@
-// Beamforming many frames at once on the matrix units. The sum over channels and samples is a matrix product: weights
-// (8 pixels x re, im) times packed samples (8 frames), over (4 channels x re, im) for one sample of each channel.
+// Beamforming many frames at once on the matrix units. The sum is a matrix product: the packed samples of 16 frames
+// times the weights of 8 pixels, over 4 channels x 2 samples x (re, im).
 //
 // A warp owns 8 x 2 pixels. Lane 4 g + t works out channel t's terms for the two pixels of column g, which is just the
-// part of the weights that `mma.m16n8k8` wants from it, and fetches channel t's samples for its share of the frames.
+// part of the weights that the product wants from it, and fetches channel t's samples for frames 2 g and 2 g + 1.
 // The tile's pixels need nearly the same samples, so a window of four usually serves them all; coarser grids take
-// more windows. Instruction issue limits it.
+// more windows. Instruction issue and the matrix units limit it about equally.
 #pragma once
 
 #include "kernels/ultrasound/aperture.cuh"
 #include "kernels/ultrasound/bmode.hpp"
+#include "kernels/ultrasound/mma.cuh"
 #include "kernels/ultrasound/packed.hpp"
 
 namespace framering::ultrasound::matrix {
 
 inline constexpr int tile_columns = 8;
 inline constexpr int tile_rows = 2;
-inline constexpr int warps_across = 4;
-inline constexpr int warps_down = 2;
-inline constexpr int block_threads = warps_across * warps_down * warp_size;
+inline constexpr int block_columns = warp_size;
+inline constexpr int block_rows = 4;
+inline constexpr int block_warps = block_columns / tile_columns * (block_rows / tile_rows);
+inline constexpr int block_threads = block_warps * warp_size;
 inline constexpr int window = 4;
+/// The frames of one product.
+inline constexpr int sheet_frames = 16;
 
-/// One lane's words of a packed slot.
-template <int Count>
-struct alignas(Count * sizeof(std::uint32_t)) Words {
-  std::uint32_t word[Count];
+/// The right-hand sides of a window's products: [row][for the real or the imaginary part][pair of samples].
+struct Weights {
+  uint2 words[tile_rows][2][window / 2];
 };
-
-/// sums[i] += (weights of 8 pixels: `to_re` gives their real parts, `to_im` their imaginary ones) x (8 frames: word i).
-template <int Count>
-__device__ __forceinline__ void multiply_add(float (&sums)[Count][4], __half2 to_re, __half2 to_im,
-                                             const Words<Count>& samples) {
-#ifdef FRAMERING_EMULATED
-  struct Operands {
-    float2 weights[2];
-    float2 samples[Count];
-  };
-  __shared__ Operands of_thread[block_threads];
-  Operands& mine = of_thread[threadIdx.x] = {{__half22float2(to_re), __half22float2(to_im)}, {}};
-  for (int i = 0; i < Count; ++i) {
-    mine.samples[i] = __half22float2(std::bit_cast<__half2>(samples.word[i]));
-  }
-  __syncwarp();
-  for (unsigned entry = 0; entry < 4; ++entry) {
-    const Operands* row = of_thread + threadIdx.x / 4 * 4;
-    const Operands* column = of_thread + threadIdx.x / warp_size * warp_size + (threadIdx.x % 4 * 2 + entry % 2) * 4;
-    for (int k = 0; k < 4; ++k) {
-      const float2 weight = row[k].weights[entry / 2];
-      for (int i = 0; i < Count; ++i) {
-        sums[i][entry] += weight.x * column[k].samples[i].x + weight.y * column[k].samples[i].y;
-      }
-    }
-  }
-  __syncwarp();
-#else
-#pragma unroll
-  for (int i = 0; i < Count; ++i) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-        : "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
-        : "r"(word_of(to_re)), "r"(word_of(to_im)), "r"(samples.word[i]));
-  }
-#endif
-}
-
-template <int Count>
-__device__ __forceinline__ Words<Count> load(const std::uint32_t* from) {
-  if constexpr (Count == 4) {
-    const uint4 words = __ldg(reinterpret_cast<const uint4*>(from));
-    return {{words.x, words.y, words.z, words.w}};
-  } else if constexpr (Count == 2) {
-    const uint2 words = __ldg(reinterpret_cast<const uint2*>(from));
-    return {{words.x, words.y}};
-  } else {
-    return {{__ldg(from)}};
-  }
-}
-
-template <Variant V>
-__device__ __forceinline__ float sample_weight(float offset) {
-  return V == Variant::any_cubic ? cubic_weight(offset) : __saturatef(1 - fabsf(offset));
-}
 
 /// One lane's channel of a group: its terms for the two pixels, and the window of samples that is to serve them next.
 template <Variant V>
-struct Step {
-  /// Samples that interpolation needs before the one just below a position, and beyond the one just above.
-  static constexpr float lead = V == Variant::any_cubic ? 1 : 0;
-  /// Adding this to a sample's index leaves its slot in the low bits.
-  static constexpr float to_slot = 0x1p23F + Packed::slots_before;
-
+class Step {
+ public:
   __device__ __forceinline__ Step(const Focusing& focusing, const Target<V> (&targets)[tile_rows], int transmit,
                                   int channel) {
     const Element element = element_of<V>(focusing, transmit, channel);
@@ -95,9 +40,9 @@ struct Step {
     for (int row = 0; row < tile_rows; ++row) {
       const Term term = targets[row].term(focusing, element);
       const Complex factor = targets[row].factor(focusing, term.sight);
-      positions[row] = term.counts ? term.position : far_away;
-      to_re[row] = __floats2half2_rn(factor.re, -factor.im);
-      to_im[row] = __floats2half2_rn(factor.im, factor.re);
+      positions_[row] = term.counts ? term.position : NAN;
+      to_re_[row] = __floats2half2_rn(factor.re, -factor.im);
+      to_im_[row] = __floats2half2_rn(factor.im, factor.re);
     }
     trace = transmit * focusing.channels + (is_line<V> ? channel : min(channel, focusing.channels - 1));
     place_window(focusing, earliest());
@@ -105,80 +50,125 @@ struct Step {
 
   /// Whether any of the warp's terms reaches past its window.
   [[nodiscard]] __device__ __forceinline__ bool overflows() const {
-    return __any_sync(all_lanes, is_pending(positions[0]) || is_pending(positions[1]));
+    return __any_sync(all_lanes, is_pending(0) || is_pending(1));
   }
 
   __device__ __forceinline__ void move_window(const Focusing& focusing) {
 #pragma unroll
-    for (float& position : positions) {
-      position = is_pending(position) ? position : far_away;
+    for (int row = 0; row < tile_rows; ++row) {
+      positions_[row] = is_pending(row) ? positions_[row] : NAN;
     }
-    place_window(focusing, fmaxf(earliest(), start() + window));
+    place_window(focusing, fmaxf(earliest(), shifted_start_ - to_slot + window));
   }
 
-  [[nodiscard]] __device__ __forceinline__ float start() const { return shifted_start - to_slot; }
   [[nodiscard]] __device__ __forceinline__ unsigned slot() const {
-    return __float_as_uint(shifted_start) - 0x4b000000U;
+    return __float_as_uint(shifted_start_) - 0x4b000000U;
   }
 
-  /// `far_away` if the term does not count, or has been served.
-  float positions[tile_rows];
-  __half2 to_re[tile_rows];
-  __half2 to_im[tile_rows];
-  int trace;
-  float shifted_start;
-
- private:
-  [[nodiscard]] __device__ __forceinline__ float earliest() const {
-    const float least = lanes_min<group_channels>(fminf(positions[0], positions[1]));
-    return lead == 0 ? least : least - lead;
-  }
-  [[nodiscard]] __device__ __forceinline__ bool is_pending(float position) const {
-    return position - start() > window - 1 - lead && position < far_away;
-  }
-  __device__ __forceinline__ void place_window(const Focusing& focusing, float from) {
-    shifted_start = __fadd_rd(fminf(from, focusing.last_sample + 2), to_slot);
-  }
-};
-
-/// A warp's sums for `Planes` packed groups of `Width` frames.
-template <Variant V, int Width, int Planes>
-struct Sums {
-  static constexpr int per_lane = Width / 8;
-
-  /// `words` points at this lane's share of the first plane's first slot.
-  __device__ __forceinline__ void fetch(const Step<V>& step, const std::uint32_t* words, int slots,
-                                        std::size_t plane_words) {
-    const std::uint32_t* from = words + std::size_t{step.trace * slots + step.slot()} * Width;
-#pragma unroll
-    for (int plane = 0; plane < Planes; ++plane) {
-#pragma unroll
-      for (int i = 0; i < window; ++i) {
-        samples[plane][i] = load<per_lane>(from + plane * plane_words + i * Width);
-      }
-    }
-  }
-
-  __device__ __forceinline__ void add(const Step<V>& step) {
+  [[nodiscard]] __device__ __forceinline__ Weights weights() const {
+    __half2 shares[window];
 #pragma unroll
     for (int i = 0; i < window; ++i) {
-      const __half2 shares = __floats2half2_rn(sample_weight<V>(step.positions[0] - step.start() - i),
-                                               sample_weight<V>(step.positions[1] - step.start() - i));
+      const float sample = static_cast<float>(i) - middle;
+      if constexpr (V == Variant::any_cubic) {
+        shares[i] = __floats2half2_rn(cubic_weight(offset(0) - sample), cubic_weight(offset(1) - sample));
+      } else {
+        const __half2 apart = __hsub2(__floats2half2_rn(offset(0), offset(1)), __float2half2_rn(sample));
+        shares[i] = __hsub2_sat(__float2half2_rn(1), __habs2(apart));
+      }
+    }
+    Weights weights;
 #pragma unroll
-      for (int row = 0; row < tile_rows; ++row) {
-        const __half2 share = row == 0 ? __low2half2(shares) : __high2half2(shares);
+    for (int entry = 0; entry < tile_rows * window; ++entry) {
+      const int row = entry / window;
+      const int pair = entry % 2 * 2;
+      const __half2 factor = entry / 2 % 2 == 0 ? to_re_[row] : to_im_[row];
+      const auto weigh = [&](__half2 both) {
+        return word_of(__hmul2(factor, row == 0 ? __low2half2(both) : __high2half2(both)));
+      };
+      weights.words[row][entry / 2 % 2][entry % 2] = make_uint2(weigh(shares[pair]), weigh(shares[pair + 1]));
+    }
+    return weights;
+  }
+
+  int trace;
+
+ private:
+  /// Samples that interpolation needs before the one just below a position, and beyond the one just above.
+  static constexpr float lead = V == Variant::any_cubic ? 1 : 0;
+  /// Adding this to a sample's index leaves its slot in the low bits.
+  static constexpr float to_slot = 0x1p23F + Packed::slots_before;
+  static constexpr float middle = 0.5F * (window - 1);
+
+  /// From the window's middle, where half precision is finest.
+  [[nodiscard]] __device__ __forceinline__ float offset(int row) const {
+    return positions_[row] - (shifted_start_ - to_slot + middle);
+  }
+  [[nodiscard]] __device__ __forceinline__ bool is_pending(int row) const { return offset(row) > middle - lead; }
+  [[nodiscard]] __device__ __forceinline__ float earliest() const {
+    const float least = lanes_min<group_channels>(fminf(positions_[0], positions_[1]));
+    return lead == 0 ? least : least - lead;
+  }
+  __device__ __forceinline__ void place_window(const Focusing& focusing, float from) {
+    shifted_start_ = __fadd_rd(fminf(from, focusing.last_sample + 2), to_slot);
+  }
+
+  /// NaN if the term does not count or has been served: minima pass over it, and its weights come out as 0.
+  float positions_[tile_rows];
+  __half2 to_re_[tile_rows];
+  __half2 to_im_[tile_rows];
+  float shifted_start_;
+};
+
+/// A warp's sums for `Count` frames, which are one packed group or two of the widest.
+template <int Count>
+struct Sums {
+  static constexpr int width = Count < Packed::widest ? Count : Packed::widest;
+  static constexpr int sheets = ceil_div(Count, sheet_frames);
+
+  /// Where this lane's frames of a sheet lie in the first slot, for traces that are stored like this one.
+  __device__ __forceinline__ void aim(const std::uint32_t* words, std::size_t group_words, int trace, int g) {
 #pragma unroll
-        for (int plane = 0; plane < Planes; ++plane) {
-          multiply_add(values[plane][row], __hmul2(step.to_re[row], share), __hmul2(step.to_im[row], share),
-                       samples[plane][i]);
+    for (int sheet = 0; sheet < sheets; ++sheet) {
+      const int frame = sheet * sheet_frames + (width < sheet_frames ? g : 2 * g);
+      lane_words[sheet] =
+          settled(words + sheet * sheet_frames / width * group_words + Packed::place(width, trace, frame % width));
+    }
+  }
+
+  __device__ __forceinline__ void fetch(unsigned slot) {
+#pragma unroll
+    for (int pair = 0; pair < window / 2; ++pair) {
+#pragma unroll
+      for (int sheet = 0; sheet < sheets; ++sheet) {
+        const std::uint32_t* from = lane_words[sheet] + std::size_t{slot} * width + 2 * pair * width;
+        if constexpr (width < sheet_frames) {
+          samples[sheet][pair] = make_uint4(__ldg(from), 0, __ldg(from + width), 0);
+        } else {
+          const uint2 first = __ldg(reinterpret_cast<const uint2*>(from));
+          const uint2 second = __ldg(reinterpret_cast<const uint2*>(from + width));
+          samples[sheet][pair] = make_uint4(first.x, first.y, second.x, second.y);
         }
       }
     }
   }
 
-  Words<per_lane> samples[Planes][window];
-  /// [plane][row][i][re of two frames, then their im]. The frames are (2 t + 0 or 1) * per_lane + i.
-  float values[Planes][tile_rows][per_lane][4] = {};
+  __device__ __forceinline__ void add(const Weights& weights) {
+#pragma unroll
+    for (int pair = 0; pair < window / 2; ++pair) {
+#pragma unroll
+      for (int entry = 0; entry < sheets * tile_rows * 2; ++entry) {
+        const int sheet = entry / (tile_rows * 2);
+        const int row = entry / 2 % tile_rows;
+        multiply_add(values[sheet][row][entry % 2], samples[sheet][pair], weights.words[row][entry % 2][pair]);
+      }
+    }
+  }
+
+  const std::uint32_t* lane_words[sheets];
+  uint4 samples[sheets][window / 2];
+  /// [sheet][row][re or im][columns 2 t and 2 t + 1 of the lane's first frame, then of its second].
+  float values[sheets][tile_rows][2][4] = {};
 };
 
 struct Scales {
@@ -187,105 +177,131 @@ struct Scales {
   float common;
 };
 
-/// blockIdx.y counts runs of `Width * Planes` frames.
-template <Variant V, int Width, int Planes>
-__global__ void __launch_bounds__(block_threads, Planes == 2 ? 1 : 2)
-    beamform(Focusing focusing, Packed packed, Scales scales, int frames, Image image) {
-  constexpr int block_frames = Width * Planes;
-  __shared__ std::byte* outputs[block_frames];
-  __shared__ float frame_scales[block_frames];
-  __shared__ unsigned peaks[block_frames];
-  const auto thread = static_cast<int>(threadIdx.x);
-  const int own_frame = static_cast<int>(blockIdx.y) * block_frames + thread;
-  if (thread < block_frames) {
-    outputs[thread] = own_frame < frames ? image.frames.at<std::byte>(own_frame) : nullptr;
-    frame_scales[thread] = own_frame < frames && scales.each != nullptr ? scales.each[own_frame] : scales.common;
-    peaks[thread] = 0;
-  }
-  __syncthreads();
+/// A block's results for one frame, on their way to being stored in whole rows. The padding spreads frames over banks.
+struct alignas(16) Patch {
+  Complex pixels[block_rows][block_columns];
+  Complex padding[4];
+};
 
-  const int t = thread % group_channels;
-  const int g = thread % warp_size / group_channels;
-  const Corner corner(image, tile_columns * warps_across, tile_rows * warps_down);
-  const int column = corner.column + thread / warp_size % warps_across * tile_columns;
-  const int row = corner.row + thread / warp_size / warps_across * tile_rows;
+/// A warp stores one frame's patch.
+__device__ __forceinline__ void store(const Patch& patch, const Grid& grid, const Corner& corner, const Image& image,
+                                      int frame, float scale) {
+  const int lane = static_cast<int>(threadIdx.x % warp_size);
+  const int rows = corner.column + lane < grid.columns ? grid.rows - corner.row : 0;
+  const int first = grid.index(corner.column + lane, corner.row, corner.slab);
+  std::byte* output = image.frames.at<std::byte>(frame);
+  if (image.form == PixelForm::complex) {
+#pragma unroll
+    for (int row = 0; row < block_rows; ++row) {
+      if (const Complex value = patch.pixels[row][lane]; row < rows) {
+        reinterpret_cast<Complex*>(output)[first + row * grid.columns] = {value.re * scale, value.im * scale};
+      }
+    }
+    return;
+  }
+  float peak = 0;
+#pragma unroll
+  for (int row = 0; row < block_rows; ++row) {
+    const auto [re, im] = patch.pixels[row][lane];
+    const float value = scale * (image.form == PixelForm::real ? re : fast_sqrt(re * re + im * im));
+    if (row < rows) {
+      reinterpret_cast<float*>(output)[first + row * grid.columns] = value;
+      peak = fmaxf(peak, finite_or_zero(value));
+    }
+  }
+  if (image.peaks.count > 0) {
+    peak = warp_peak(peak);
+    if (lane == 0) {
+      image.peaks.values[static_cast<std::size_t>(frame) * image.peaks.count + blockIdx.x] = peak;
+    }
+  }
+}
+
+template <Variant V, int Count>
+__device__ __forceinline__ void add_transmit(const Focusing& focusing, const Target<V> (&targets)[tile_rows],
+                                             int transmit, Groups<V>& groups, const Packed& packed, Sums<Count>& sums) {
+  groups.rewind();
+  if (!groups.advance(focusing, transmit)) {
+    return;
+  }
+  const int t = static_cast<int>(threadIdx.x % group_channels);
+  const int g = static_cast<int>(threadIdx.x % warp_size / group_channels);
+  const std::uint32_t* words = packed.words + packed.group_words() * (Count / Sums<Count>::width) * blockIdx.y;
+  Step<V> step(focusing, targets, transmit, groups.channel() + t);
+  sums.aim(words, packed.group_words(), step.trace, g);
+  for (bool more = true; more;) {
+    if constexpr (!is_line<V>) {
+      sums.aim(words, packed.group_words(), step.trace, g);
+    }
+    sums.fetch(step.trace * packed.slots + step.slot());
+    while (step.overflows()) {
+      const Weights weights = step.weights();
+      step.move_window(focusing);
+      sums.add(weights);
+      sums.fetch(step.trace * packed.slots + step.slot());
+    }
+    // The next step is worked out while this one's samples are on their way.
+    const Weights weights = step.weights();
+    more = groups.advance(focusing, transmit);
+    step = Step<V>(focusing, targets, transmit, groups.channel() + t);
+    sums.add(weights);
+  }
+}
+
+/// blockIdx.y counts runs of `Count` frames.
+template <Variant V, int Count>
+__global__ void __launch_bounds__(block_threads, Count <= 32 ? 2 : 1)
+    beamform(Focusing focusing, Packed packed, Scales scales, int frames, Image image) {
+  constexpr int width = Sums<Count>::width;
+  __shared__ Patch patches[width];
+  const int warp = warp_index();
+  const int t = static_cast<int>(threadIdx.x % group_channels);
+  const int g = static_cast<int>(threadIdx.x % warp_size / group_channels);
+  const Corner corner(image, block_columns, block_rows);
+  const int across = warp % (block_columns / tile_columns) * tile_columns;
+  const int down = warp / (block_columns / tile_columns) * tile_rows;
+  const int column = corner.column + across;
+  const int row = corner.row + down;
   Target<V> targets[] = {{focusing, column + g, row, corner.slab}, {focusing, column + g, row + 1, corner.slab}};
+  targets[1].at.x = targets[0].at.x;
   const Point centre = focusing.grid.at(column + 0.5F * (tile_columns - 1), row + 0.5F, corner.slab);
   Groups<V> groups(focusing, targets[0], targets[1], centre, image.tile_radius, 0, 1);
-  const std::size_t plane_words = packed.group_words();
-  const std::uint32_t* words = packed.words + plane_words * Planes * blockIdx.y;
+  follow_previous_kernel();
 
-  using Accumulator = Sums<V, Width, Planes>;
-  Accumulator sums;
+  Sums<Count> sums;
   const int transmits = column < focusing.grid.columns && row < focusing.grid.rows ? focusing.transmits : 0;
   for (int transmit = 0; transmit < transmits; ++transmit) {
 #pragma unroll
     for (Target<V>& target : targets) {
       target.arrival = arrival_at(focusing, transmit, target.at, target.index);
     }
-    if (!__any_sync(all_lanes, targets[0].arrival.reaches() || targets[1].arrival.reaches())) {
-      continue;
-    }
-    groups.rewind();
-    if (!groups.advance(focusing, transmit)) {
-      continue;
-    }
-    // Each step is worked out while the samples of the one before are on their way.
-    Step<V> step(focusing, targets, transmit, groups.channel() + t);
-    const int first_trace = step.trace;
-    const auto fetch = [&] {
-      const int place = Packed::place(Width, is_line<V> ? first_trace : step.trace, g * Accumulator::per_lane);
-      sums.fetch(step, words + place, packed.slots, plane_words);
-    };
-    for (bool more = true; more;) {
-      fetch();
-      more = groups.advance(focusing, transmit);
-      const Step<V> next(focusing, targets, transmit, groups.channel() + t);
-      sums.add(step);
-      while (step.overflows()) {
-        step.move_window(focusing);
-        fetch();
-        sums.add(step);
-      }
-      step = next;
+    if (__any_sync(all_lanes, targets[0].arrival.reaches() || targets[1].arrival.reaches())) {
+      add_transmit(focusing, targets, transmit, groups, packed, sums);
     }
   }
 
 #pragma unroll
-  for (int entry = 0; entry < Planes * Accumulator::per_lane * 2; ++entry) {
-    const int plane = entry / (Accumulator::per_lane * 2);
-    const int i = entry / 2 % Accumulator::per_lane;
-    const int frame = plane * Width + (2 * t + entry % 2) * Accumulator::per_lane + i;
-    std::byte* output = outputs[frame];
-    const float scale = frame_scales[frame];
-    float peak = 0;
+  for (int first = 0; first < Count; first += width) {
+    constexpr int per_warp = width / block_warps;
+    const int first_frame = static_cast<int>(blockIdx.y) * Count + first + warp * per_warp;
+    const float own_scale = scales.each == nullptr ? scales.common : scales.each[min(first_frame + t, frames - 1)];
+    if (first > 0) {
+      __syncthreads();
+    }
 #pragma unroll
-    for (int r = 0; r < tile_rows; ++r) {
-      const float re = sums.values[plane][r][i][entry % 2];
-      const float im = sums.values[plane][r][i][entry % 2 + 2];
-      if (output == nullptr || !targets[r].inside) {
-        continue;
-      }
-      if (image.form == PixelForm::complex) {
-        reinterpret_cast<Complex*>(output)[targets[r].index] = {re * scale, im * scale};
-      } else {
-        const float value = scale * (image.form == PixelForm::real ? re : fast_sqrt(re * re + im * im));
-        reinterpret_cast<float*>(output)[targets[r].index] = value;
-        peak = fmaxf(peak, finite_or_zero(value));
-      }
+    for (int entry = 0; entry < width / 8 * tile_rows; ++entry) {
+      const int sheet = entry / (2 * tile_rows);
+      const int second = entry / tile_rows % 2;
+      const auto& [re, im] = sums.values[first / sheet_frames + sheet][entry % tile_rows];
+      Patch& patch = patches[width < sheet_frames ? g : sheet * sheet_frames + 2 * g + second];
+      *reinterpret_cast<float4*>(&patch.pixels[down + entry % tile_rows][across + 2 * t]) =
+          make_float4(re[2 * second], im[2 * second], re[2 * second + 1], im[2 * second + 1]);
     }
-    if (image.peaks.count > 0) {
-      peak = lanes_max<group_channels>(peak);
-      if (g == 0) {
-        atomicMax(&peaks[frame], __float_as_uint(peak));
-      }
-    }
-  }
-  if (image.peaks.count > 0) {
     __syncthreads();
-    if (thread < block_frames && own_frame < frames) {
-      image.peaks.values[static_cast<std::size_t>(own_frame) * image.peaks.count + blockIdx.x] =
-          __uint_as_float(peaks[thread]);
+#pragma unroll 1
+    for (int i = 0; i < min(per_warp, frames - first_frame); ++i) {
+      store(patches[warp * per_warp + i], focusing.grid, corner, image, first_frame + i,
+            __shfl_sync(all_lanes, own_scale, i));
     }
   }
 }

@@ -3,8 +3,6 @@
 namespace framering::ultrasound {
 namespace {
 
-constexpr std::int64_t max_pixels = std::int64_t{1} << 30;
-
 class BmodePlan final : public Plan {
  public:
   explicit BmodePlan(PlanContext& context)

@@ -16,6 +16,7 @@ constexpr int most_peaks = 256;
 template <typename Pixel>
 __global__ void __launch_bounds__(block_threads) find_peaks(Frames input, int pixels, Peaks peaks) {
   const Pixel* frame = input.at<const Pixel>(frame_of_block());
+  follow_previous_kernel();
   float peak = 0;
   for (int first = blockIdx.x * block_pixels + threadIdx.x; first < pixels; first += gridDim.x * block_pixels) {
 #pragma unroll
@@ -23,7 +24,7 @@ __global__ void __launch_bounds__(block_threads) find_peaks(Frames input, int pi
       peak = fmaxf(peak, finite_or_zero(magnitude_of(frame[min(first + i, pixels - 1)])));
     }
   }
-  peak = block_max(peak);
+  peak = block_peak(peak);
   if (threadIdx.x == 0) {
     peaks.values[frame_of_block() * peaks.count + blockIdx.x] = peak;
   }
@@ -37,6 +38,7 @@ __global__ void __launch_bounds__(block_threads)
   // The frames of an ensemble start anywhere, and runs start at whole words.
   const int first = static_cast<int>(blockIdx.x * block_pixels + threadIdx.x * run_pixels) -
                     static_cast<int>(reinterpret_cast<std::uintptr_t>(grey) % run_pixels);
+  follow_previous_kernel();
   Pixel values[runs_per_thread][run_pixels];
 #pragma unroll
   for (int run = 0; run < runs_per_thread; ++run) {
@@ -51,7 +53,7 @@ __global__ void __launch_bounds__(block_threads)
     for (int part = static_cast<int>(threadIdx.x); part < peaks.count; part += block_threads) {
       reference = fmaxf(reference, parts[part]);
     }
-    reference = block_max(reference);
+    reference = block_peak(reference);
   }
   const float reference_octaves = __log2f(reference);
 #pragma unroll
@@ -75,7 +77,7 @@ __global__ void __launch_bounds__(block_threads)
 class BmodeCuda final : public Runner {
  public:
   BmodeCuda(const Compression& plan, Setup& setup)
-      : plan_(plan), peaks_(setup.allocate<float>(std::size_t{most_peaks} * setup.max_jobs * plan.ensemble)) {
+      : plan_(plan), launch_(setup.device.info(), compress<float>), peaks_(setup.allocate<float>(std::size_t{most_peaks} * setup.max_jobs * plan.ensemble)) {
     visit_pixel(plan.dtype, [&]<typename Pixel>(Pixel) {
       find_peaks_ = find_peaks<Pixel>;
       compress_ = compress<Pixel>;
@@ -90,15 +92,16 @@ class BmodeCuda final : public Runner {
     Peaks peaks = plan_.beamforming != nullptr ? plan_.beamforming->peaks : Peaks{};
     if (plan_.reference == 0 && peaks.count == 0) {
       peaks = {peaks_, std::min(blocks, most_peaks)};
-      cuda::launch(find_peaks_, {dim3(peaks.count, plan_.ensemble, batch.jobs), block_threads, 0, batch.stream}, input,
+      launch_(find_peaks_, {dim3(peaks.count, plan_.ensemble, batch.jobs), block_threads, 0, batch.stream}, input,
                    plan_.pixels, peaks);
     }
-    cuda::launch(compress_, {dim3(blocks, plan_.ensemble, batch.jobs), block_threads, 0, batch.stream}, input,
+    launch_(compress_, {dim3(blocks, plan_.ensemble, batch.jobs), block_threads, 0, batch.stream}, input,
                  plan_.output(batch.outputs[0]), plan_.pixels, peaks, plan_.reference, plan_.scale);
   }
 
  private:
   const Compression& plan_;
+  OverlappingLauncher launch_;
   float* peaks_;
   decltype(&find_peaks<float>) find_peaks_ = nullptr;
   decltype(&compress<float>) compress_ = nullptr;

@@ -107,7 +107,7 @@ class DemodulatePlan final : public Plan {
 
     // Longer traces are split among blocks, each of which reads all of the trace for its mean.
     constexpr int longest_streamed = 8192;
-    const bool direct = !input.swapped && (input.dtype == int16 || input.dtype == uint16 || input.dtype == float32);
+    const bool direct = demodulation.reads_directly();
     traits.streamed_inputs = direct && !input.has_ensemble && input.samples <= longest_streamed ? 1 : 0;
     traits.working_bytes = (demodulation.taps.size() + demodulation.mixer.size()) * sizeof(Complex);
     if (!direct && context.device->backend == Backend::cuda) {

@@ -29,8 +29,19 @@ struct Demodulation {
   [[nodiscard]] std::size_t frame_bytes() const {
     return static_cast<std::size_t>(input.per_frame()) * static_cast<std::size_t>(outputs) * sizeof(Complex);
   }
-  /// Whether the GPU can write `Packed` directly: the input bounds the output, and the filter is of ordinary length.
-  [[nodiscard]] bool can_pack() const { return size_of(input.dtype) <= 2 && decimate * (taps_per_phase + 100) <= 1200; }
+  /// The weight of the sample `index - reach` from an output's own; 0 outside the filter.
+  [[nodiscard]] Complex tap(int index) const {
+    const int place = index % decimate * taps_per_phase + index / decimate;
+    return index < 0 || index > 2 * reach ? Complex{} : taps[static_cast<std::size_t>(place)];
+  }
+  /// Whether the GPU filters the input as it is, without converting it first.
+  [[nodiscard]] bool reads_directly() const {
+    return !input.swapped && (input.dtype == int16 || input.dtype == uint16 || input.dtype == float32);
+  }
+  /// Whether the GPU can write `Packed` directly: 16-bit samples bound the output, and the filter is of ordinary size.
+  [[nodiscard]] bool can_pack() const {
+    return reads_directly() && input.dtype != float32 && decimate <= 32 && reach <= 512;
+  }
 };
 
 Kernel demodulate_kernel();

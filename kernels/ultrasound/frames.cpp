@@ -25,6 +25,10 @@ int ensemble_length(const Shape& shape, int least) {
   return static_cast<int>(shape[0]);
 }
 
+ArrayDecl ensemble_input() {
+  return {"ensemble", "beamformed frames: [ensemble, z, x] or [ensemble, z, y, x]", {complex64}, {2, 3, 4}};
+}
+
 Param center_frequency_param() {
   return Param::real("fc", "centre frequency of the transmitted pulse").in("Hz").between(1, 1e10);
 }

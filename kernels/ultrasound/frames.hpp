@@ -7,6 +7,7 @@
 namespace framering::ultrasound {
 
 inline constexpr int max_ensemble = 1024;
+inline constexpr std::int64_t max_pixels = std::int64_t{1} << 30;
 
 struct alignas(8) Complex {
   float re;
@@ -45,7 +46,8 @@ bool maps_over_ensemble(PlanContext& context);
 /// The length of the input's leading axis. Throws unless it lies from `least` to `max_ensemble`.
 int ensemble_length(const Shape& shape, int least);
 
-// Parameters that several kernels declare.
+// What several kernels declare.
+ArrayDecl ensemble_input();
 Param center_frequency_param();
 Param sound_speed_param();
 

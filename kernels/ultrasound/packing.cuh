@@ -9,12 +9,13 @@
 namespace framering::ultrasound::packing {
 
 inline constexpr int block_threads = 256;
-inline constexpr int block_slots = 64;
+inline constexpr int block_slots = 96;
 inline constexpr int most_peaks = 64;
 
 /// blockIdx.x is the part of the frame.
 __global__ void __launch_bounds__(block_threads) find_peaks(Frames input, int samples, Peaks peaks) {
   constexpr int in_flight = 8;
+  admit_next_kernel();
   const Complex* frame = input.at<const Complex>(frame_of_block());
   float peak = 0;
   for (int first = blockIdx.x * block_threads * in_flight + threadIdx.x; first < samples;
@@ -25,7 +26,7 @@ __global__ void __launch_bounds__(block_threads) find_peaks(Frames input, int sa
       peak = fmaxf(peak, finite_or_zero(fmaxf(fabsf(value.re), fabsf(value.im))));
     }
   }
-  peak = block_max(peak);
+  peak = block_peak(peak);
   if (threadIdx.x == 0) {
     peaks.values[frame_of_block() * peaks.count + blockIdx.x] = peak;
   }
@@ -60,7 +61,6 @@ __global__ void __launch_bounds__(block_threads)
     sources[k] = traces[k] * samples + min(max(slot - traces[k] * packed.slots - Packed::slots_before, 0), samples - 1);
   }
   Complex values[per_warp][per_lane];
-  float frame_peaks[per_warp];
 #pragma unroll
   for (int i = 0; i < per_warp; ++i) {
     const int frame = min(group * Width + first_frame + i, frames - 1);
@@ -69,14 +69,20 @@ __global__ void __launch_bounds__(block_threads)
     for (int k = 0; k < per_lane; ++k) {
       values[i][k] = from[sources[k]];
     }
-    const float* parts = peaks.values + frame * peaks.count;
+  }
+  // The input was complete before `find_peaks` began.
+  follow_previous_kernel();
+  float frame_peaks[per_warp];
+#pragma unroll
+  for (int i = 0; i < per_warp; ++i) {
+    const float* parts = peaks.values + min(group * Width + first_frame + i, frames - 1) * peaks.count;
     frame_peaks[i] = fmaxf(parts[min(lane, peaks.count - 1)], parts[min(lane + warp_size, peaks.count - 1)]);
   }
 #pragma unroll
   for (int i = 0; i < per_warp; ++i) {
-    const float scale = scale_for(lanes_max(frame_peaks[i]));
+    const float scale = scale_for(warp_peak(frame_peaks[i]));
     if (const int frame = group * Width + first_frame + i; blockIdx.x == 0 && lane == 0 && frame < frames) {
-      inverse_scales[frame] = 1 / scale;
+      inverse_scales[frame] = __int_as_float((2 * 127 << 23) - __float_as_int(scale));
     }
 #pragma unroll
     for (int k = 0; k < per_lane; ++k) {

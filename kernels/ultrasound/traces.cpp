@@ -75,8 +75,15 @@ Traces describe_traces(PlanContext& context, int transmits, bool pairs) {
                 .pairs = pairs,
                 .swapped = context.choice<Layout>("layout") == Layout::samples_elements,
                 .has_ensemble = maps_over_ensemble(context)};
-  const int first = traces.has_ensemble ? 1 : 0;
   const int end = shape.rank() - (pairs ? 1 : 0);
+  // On a branch without Doppler, `select` may have cut one compounded frame's transmits, or one frame, from a job.
+  if (!context.ensemble_follows && end == 3 && transmits > 1 && shape[0] == transmits) {
+    traces.has_ensemble = false;
+  } else if (end == 4 && shape[0] == 1) {
+    traces.has_ensemble = true;
+  }
+  hand_on_ensemble(context, traces.has_ensemble);
+  const int first = traces.has_ensemble ? 1 : 0;
   const int axes = end - first;
   if (axes < 2 || axes > 3 || (pairs && shape[-1] != 2)) {
     refuse_axes(shape, traces, transmits);

@@ -83,7 +83,8 @@ template <typename Sample>
 TraceConverter<Sample>::TraceConverter(const Traces& traces, bool needed, Setup& setup) : traces_(traces) {
   if (needed) {
     cuda::require_launch(setup.device.info(), convert_traces<Sample>, tile * block_rows);
-    converted_ = setup.allocate<Sample>(traces.frame_samples() * traces.ensemble * setup.max_jobs);
+    // Readers take whole 16-byte words.
+    converted_ = setup.allocate<Sample>(round_up(traces.frame_samples() * traces.ensemble * setup.max_jobs, 4));
   }
 }
 

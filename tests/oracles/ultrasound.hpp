@@ -23,11 +23,9 @@ Signal remove_polynomial(const Signal& ensemble, int frames, int order);
 Signal remove_strongest_components(const Signal& ensemble, int frames, int rank);
 
 struct Flow {
-  /// The smoothed lag-one autocorrelation.
-  Signal correlation;
-  std::vector<double> velocity;
-  std::vector<double> power;
-  std::vector<double> variance;
+  Signal velocity;
+  Signal power;
+  Signal variance;
 };
 
 /// `shape` is [ensemble, ...image]. `nyquist` is c prf / (4 fc).

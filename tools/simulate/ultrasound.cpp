@@ -183,7 +183,7 @@ Recording flow_phantom(const Vessel& vessel) {
   for (int i = 0; i < density * vessel.width * vessel.height; ++i) {
     scatterers.push_back({dice.between(-0.5, 0.5) * vessel.width, 0, dice.between(top, bottom),
                           dice.between(-1, 1) * std::pow(10, vessel.tissue_db / 20)});
-    velocities.push_back({0, 0, -vessel.tissue_speed});
+    velocities.push_back({0, 0, -vessel.tissue_speed * (1 + 2 * scatterers.back().x / vessel.width)});
   }
   for (int i = 0; i < density * length * 2 * vessel.radius; ++i) {
     const double along = dice.between(-0.5, 0.5) * length;

@@ -69,7 +69,7 @@ struct Vessel {
   bool parabolic = true;
   /// How much stronger the tissue's echo is than the blood's. Tissue also overlies the vessel, as clutter does.
   double tissue_db = 40;
-  /// Towards the probe.
+  /// Towards the probe, in the middle of the field. It is 0 at the left edge and twice this at the right.
   double tissue_speed = 0.0005;
 };
 
