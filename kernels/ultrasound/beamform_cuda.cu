@@ -121,9 +121,8 @@ class BeamformCuda final : public Runner {
     const int blocks = image.across * image.down * focusing.grid.slabs;
     // Each slice repeats the work of setting out, so there are only as many as it takes to fill the card.
     const int slices = tuning("US_SLICES", std::clamp(ceil_div(processors_ * 30, blocks), 2, direct::most_slices));
-    launch_(kernels.direct,
-                 {dim3(blocks, traces_.ensemble, batch.jobs), dim3(slices * warp_size), 0, batch.stream}, focusing,
-                 input, image);
+    launch_(kernels.direct, {dim3(blocks, traces_.ensemble, batch.jobs), dim3(slices * warp_size), 0, batch.stream},
+            focusing, input, image);
   }
 
   void run_matrix(const Kernels& kernels, const Focusing& focusing, const Batch& batch) {
@@ -141,17 +140,16 @@ class BeamformCuda final : public Runner {
                    {dim3(peaks.count, traces_.ensemble, batch.jobs), packing::block_threads, 0, batch.stream}, input,
                    samples, peaks);
       const dim3 grid(ceil_div(packed.traces * packed.slots, packing::block_slots), groups);
-      launch_(packers[width_index], {grid, packing::block_threads, 0, batch.stream}, input, frames,
-                   traces_.samples, peaks, packed, inverse_scales_);
+      launch_(packers[width_index], {grid, packing::block_threads, 0, batch.stream}, input, frames, traces_.samples,
+              peaks, packed, inverse_scales_);
       scales.each = inverse_scales_;
     }
-    const Image image =
-        image_for(batch, matrix::block_columns, matrix::block_rows,
-                  focusing.grid.tile_radius(matrix::tile_columns, matrix::tile_rows));
+    const Image image = image_for(batch, matrix::block_columns, matrix::block_rows,
+                                  focusing.grid.tile_radius(matrix::tile_columns, matrix::tile_rows));
     const int planes = groups % 2 == 0 ? tuning("US_PLANES", 2) : 1;
     const dim3 grid(image.across * image.down * focusing.grid.slabs, groups / planes);
-    launch_(kernels.matrix[width_index + planes - 1], {grid, matrix::block_threads, 0, batch.stream}, focusing,
-                 packed, scales, frames, image);
+    launch_(kernels.matrix[width_index + planes - 1], {grid, matrix::block_threads, 0, batch.stream}, focusing, packed,
+            scales, frames, image);
   }
 
   Beamforming& plan_;

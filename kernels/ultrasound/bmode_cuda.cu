@@ -77,7 +77,9 @@ __global__ void __launch_bounds__(block_threads)
 class BmodeCuda final : public Runner {
  public:
   BmodeCuda(const Compression& plan, Setup& setup)
-      : plan_(plan), launch_(setup.device.info(), compress<float>), peaks_(setup.allocate<float>(std::size_t{most_peaks} * setup.max_jobs * plan.ensemble)) {
+      : plan_(plan),
+        launch_(setup.device.info(), compress<float>),
+        peaks_(setup.allocate<float>(std::size_t{most_peaks} * setup.max_jobs * plan.ensemble)) {
     visit_pixel(plan.dtype, [&]<typename Pixel>(Pixel) {
       find_peaks_ = find_peaks<Pixel>;
       compress_ = compress<Pixel>;
@@ -93,10 +95,10 @@ class BmodeCuda final : public Runner {
     if (plan_.reference == 0 && peaks.count == 0) {
       peaks = {peaks_, std::min(blocks, most_peaks)};
       launch_(find_peaks_, {dim3(peaks.count, plan_.ensemble, batch.jobs), block_threads, 0, batch.stream}, input,
-                   plan_.pixels, peaks);
+              plan_.pixels, peaks);
     }
     launch_(compress_, {dim3(blocks, plan_.ensemble, batch.jobs), block_threads, 0, batch.stream}, input,
-                 plan_.output(batch.outputs[0]), plan_.pixels, peaks, plan_.reference, plan_.scale);
+            plan_.output(batch.outputs[0]), plan_.pixels, peaks, plan_.reference, plan_.scale);
   }
 
  private:

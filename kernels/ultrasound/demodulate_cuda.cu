@@ -160,8 +160,15 @@ class DemodulateCuda final : public Runner {
       : plan_(plan),
         converter_(plan.input, !plan.reads_directly(), setup),
         kernel_(plan.reads_directly() && plan.input.dtype != float32 ? demodulate<std::int16_t> : demodulate<float>),
-        filter_{setup.upload(plan.taps), setup.upload(plan.mixer), plan.mixer_stride, plan.input.channels,
-                plan.input.samples, plan.decimate, plan.outputs, plan.reach, plan.taps_per_phase,
+        filter_{setup.upload(plan.taps),
+                setup.upload(plan.mixer),
+                plan.mixer_stride,
+                plan.input.channels,
+                plan.input.samples,
+                plan.decimate,
+                plan.outputs,
+                plan.reach,
+                plan.taps_per_phase,
                 plan.input.dtype == uint16 ? 0x80008000U : 0} {
     const int tap_floats = 2 * plan.taps_per_phase * plan.decimate;
     const int room = (usual_shared_floats - tap_floats) / plan.decimate - plan.taps_per_phase;
@@ -184,8 +191,9 @@ class DemodulateCuda final : public Runner {
     const Frames input = converter_.convert(batch);
     if (plan_.packed_words != nullptr && frames >= Packed::least_frames) {
       const dim3 grid(traces.per_frame() * packing_.segments, ceil_div(frames, packing_filter::block_frames));
-      cuda::launch(packing_filter::demodulate, {grid, packing_filter::block_threads, packing_.shared_bytes(), batch.stream},
-                   packing_, input, frames, Packed::of(plan_.packed_words, frames, traces.per_frame(), plan_.outputs));
+      cuda::launch(packing_filter::demodulate,
+                   {grid, packing_filter::block_threads, packing_.shared_bytes(), batch.stream}, packing_, input,
+                   frames, Packed::of(plan_.packed_words, frames, traces.per_frame(), plan_.outputs));
       return;
     }
     const dim3 grid(traces.per_frame() * filter_.segments, traces.ensemble, batch.jobs);

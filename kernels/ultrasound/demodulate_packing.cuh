@@ -63,13 +63,24 @@ inline Filter make_filter(const Demodulation& plan, const Complex* mixer, Setup&
   // Four frames' 32-byte reads then fall into different banks.
   const int row_samples = round_up((outputs - tile_outputs) * plan.decimate + (steps - 1) * tile_samples, 64) + 16;
   const Traces& traces = plan.input;
-  return {setup.upload(tap_matrix(plan, steps)), mixer, plan.mixer_stride, traces.channels, traces.samples,
-          plan.decimate, plan.outputs, plan.reach, traces.dtype == uint16 ? 0x8000 : 0, steps, segments, outputs,
+  return {setup.upload(tap_matrix(plan, steps)),
+          mixer,
+          plan.mixer_stride,
+          traces.channels,
+          traces.samples,
+          plan.decimate,
+          plan.outputs,
+          plan.reach,
+          traces.dtype == uint16 ? 0x8000 : 0,
+          steps,
+          segments,
+          outputs,
           row_samples};
 }
 
 /// A warp fills a row with the trace's samples from `first` on; those outside the trace are 0.
-__device__ __forceinline__ void load_row(const Filter& filter, const std::int16_t* trace, int first, std::uint32_t* row) {
+__device__ __forceinline__ void load_row(const Filter& filter, const std::int16_t* trace, int first,
+                                         std::uint32_t* row) {
   constexpr int in_flight = 8;
   const int lane = static_cast<int>(threadIdx.x % warp_size);
   const int words = filter.row_samples / 2;
@@ -98,7 +109,7 @@ __device__ __forceinline__ void load_row(const Filter& filter, const std::int16_
     sum += sample(i < before ? i : i - before + after);
   }
   constexpr float scale = Packed::scale_for_16_bits;
-  const float offset = -scale * fast_divide(lanes_sum(static_cast<float>(sum)), static_cast<float>(filter.samples));
+  const float offset = -scale * lanes_sum(static_cast<float>(sum)) / static_cast<float>(filter.samples);
   for (int word = lane; word < words; word += warp_size) {
     const auto both = static_cast<int>(row[word]);
     const int n = first + 2 * word;

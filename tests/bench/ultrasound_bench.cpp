@@ -107,6 +107,11 @@ bool add_all() {
   add("beamform_matrix",
       {"beamform", matrix_params(), {complex64, {1024, 256}}, 1, {{"positions", matrix_positions(32, 32, 0.3e-3)}}},
       {1, 32});
+  const Params flow = with(disk_rf, {{"prf", 10000}});
+  const std::string doppler = "demodulate,beamform,wall_filter,color_doppler";
+  add("doppler_disk_polynomial", {doppler, with(flow, {{"clutter", "polynomial"}}), {int16, {32, 128, 334}}}, {1});
+  add("doppler_disk_svd", {doppler, flow, {int16, {32, 128, 334}}}, {1});
+  add("power_doppler_svd_200_frames", {"wall_filter,power_doppler", {{"rank", 20}}, {complex64, {200, 128, 128}}}, {1});
   benchmark::RegisterBenchmark("ultrasound/beamform_disk_oracle", time_oracle)->Apply(timed_by_rig);
   return true;
 }
