@@ -57,7 +57,7 @@ TEST_F(ArrayFiles, NiftiFallsBackOnItsQuaternion) {
   Array array = ramp(uint8, {2, 2, 2});
   const Geometry geometry{{0, 2, 0, 10, 0.5, 0, 0, -20, 0, 0, 3, 30}};
   array.frame.geometry = geometry;
-  std::string file = content_of(put("a.nii", array));
+  std::string file = read_file(put("a.nii", array));
   constexpr std::size_t sform_code_at = 254;
   file[sform_code_at] = 0;
   EXPECT_THAT(read_array(put("a.nii", file)).frame.geometry.value_or(Geometry{}).matrix,
@@ -93,7 +93,7 @@ TEST_F(ArrayFiles, BadNpyHeadersAreRefusedByCause) {
 
 TEST_F(ArrayFiles, AFileCutAnywhereIsRefused) {
   for (const char* name : {"a.npy", "a.nii", "a.nii.gz", "a.png"}) {
-    const std::string whole = content_of(put(name, ramp(uint8, {4, 9})));
+    const std::string whole = read_file(put(name, ramp(uint8, {4, 9})));
     for (std::size_t length = 0; length < whole.size(); ++length) {
       put("cut", whole.substr(0, length));
       EXPECT_THAT(error_of([&] { read_array(path("cut")); }),
@@ -119,7 +119,7 @@ TEST_F(ArrayFiles, WritingThroughALinkKeepsTheLinkAndTheMode) {
 }
 
 TEST_F(ArrayFiles, ATableHoldsNumbersThatReadBackExactly) {
-  EXPECT_EQ(content_of(put("a.tsv", Array::of<float>({2, 2}, {0.1F, -2, 1e-9F, 3}))), "0.1\t-2\n1e-09\t3\n");
+  EXPECT_EQ(read_file(put("a.tsv", Array::of<float>({2, 2}, {0.1F, -2, 1e-9F, 3}))), "0.1\t-2\n1e-09\t3\n");
 }
 
 TEST(Views, EveryPermutationAgreesWithIndexing) {

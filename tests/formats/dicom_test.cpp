@@ -16,7 +16,7 @@ class Dicoms : public WithFolder {
   }
 
   std::string refusal() {
-    return error_of([&] { load(folder); });
+    return error_of([&] { load(folder.path()); });
   }
 };
 
@@ -26,7 +26,7 @@ TEST_F(Dicoms, AFolderIsStackedByPositionInNiftisWorld) {
   put_slice("c", 33, 1, {{0x0028'1052, "-4"}, {0x0028'1053, "6"}});
   put("notes.txt", "not a slice");
   put("report", encode({{0x0008'0016, "1.2.840.10008.5.1.4.1.1.88.11"}, {0x0020'000e, "9.9"}}));
-  const Array volume = load(folder);
+  const Array volume = load(folder.path());
   EXPECT_EQ(volume.frame, (Frame{float64, {3, 1, 2}, Geometry{{-0.5, 0, 0, -10, 0, -2, 0, -20, 0, 0, 3, 30}}}));
   EXPECT_THAT(numbers(volume), ElementsAre(1, 0, 2, -4, 3, 0));
 }
@@ -35,8 +35,8 @@ TEST_F(Dicoms, RepeatedPositionsMakeASeriesOfVolumes) {
   for (std::uint16_t i = 0; i < 4; ++i) {
     put_slice(concat(9 - i), i % 2, i, {{0x0020'0013, concat(i)}});
   }
-  EXPECT_EQ(load(folder).frame.shape, (Shape{2, 2, 1, 2}));
-  EXPECT_THAT(numbers(load(folder)), ElementsAre(0, 0, 1, 0, 2, 0, 3, 0));
+  EXPECT_EQ(load(folder.path()).frame.shape, (Shape{2, 2, 1, 2}));
+  EXPECT_THAT(numbers(load(folder.path())), ElementsAre(0, 0, 1, 0, 2, 0, 3, 0));
 }
 
 TEST_F(Dicoms, AFolderThatIsNotOneVolumeIsRefusedByCause) {
@@ -130,7 +130,7 @@ TEST_F(Dicoms, TooFewPixelsAreRefused) {
 TEST_F(Dicoms, ReferenceFilesDecodeAsTheirTableSaysAndNotWhenCut) {
   FRAMERING_NEED_DATA(table, "formats/expected.tsv");
   expect_rows(table, "dicom/", [&](const std::filesystem::path& file) {
-    const std::string whole = content_of(file);
+    const std::string whole = read_file(file);
     for (const std::size_t tenths : {3, 6, 9}) {
       EXPECT_THAT(error_of([&] { load(put("cut", whole.substr(0, whole.size() * tenths / 10))); }),
                   testing::ContainsRegex("truncated|no DICOM picture"));

@@ -1,31 +1,21 @@
 // What the tests of files share: a scratch folder, arrays with telling values, and the table of reference files.
 #pragma once
 
-#include <gmock/gmock.h>
-
 #include <fstream>
-#include <numeric>
 
-#include "tests/support/environment.hpp"
+#include "tests/support/backend_test.hpp"
+#include "tests/support/process.hpp"
 #include "tools/formats/convert.hpp"
 #include "tools/formats/formats.hpp"
 
 namespace framering::test {
 
-class WithFolder : public testing::Test {
+/// For a fixture: files in a folder of the test's own.
+class Files {
  protected:
-  WithFolder() {
-    std::string name = std::filesystem::temp_directory_path() / "framering-files-XXXXXX";
-    folder = mkdtemp(name.data());
-  }
-  ~WithFolder() override { std::filesystem::remove_all(folder); }
-
   [[nodiscard]] std::string path(const std::string& name) const { return folder / name; }
 
-  std::string put(const std::string& name, std::string_view content) {
-    std::ofstream(path(name), std::ios::binary) << content;
-    return path(name);
-  }
+  std::string put(const std::string& name, const std::string& content) { return folder.write(name, content); }
 
   std::string put(const std::string& name, const Array& array) {
     formats::write_array(path(name), array);
@@ -34,19 +24,17 @@ class WithFolder : public testing::Test {
 
   [[nodiscard]] std::vector<std::string> listing() const {
     std::vector<std::string> names;
-    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    for (const auto& entry : std::filesystem::directory_iterator(folder.path())) {
       names.push_back(entry.path().filename());
     }
     std::ranges::sort(names);
     return names;
   }
 
-  std::filesystem::path folder;
+  ScratchFolder folder;
 };
 
-inline std::string content_of(const std::filesystem::path& path) {
-  return concat(std::ifstream(path, std::ios::binary).rdbuf());
-}
+class WithFolder : public testing::Test, protected Files {};
 
 inline Array load(const std::string& argument) { return formats::read_all(*formats::open_input(argument)); }
 
@@ -72,17 +60,6 @@ inline Array ramp(DType dtype, const Shape& shape) {
 /// A version 1 .npy file.
 inline std::string npy_file(const std::string& dictionary, std::string_view elements = "") {
   return concat("\x93NUMPY\1", '\0', static_cast<char>(dictionary.size()), '\0', dictionary, elements);
-}
-
-/// The message of the `Error` that `action` throws.
-template <typename Action>
-std::string error_of(Action action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
 }
 
 /// Checks `read(file)` against each row of a table of reference files whose name starts with `prefix`.

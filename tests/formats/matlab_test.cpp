@@ -56,7 +56,7 @@ TEST_F(Matlab, AMissingOrWrongNameListsWhatThereIs) {
 
 TEST_F(Matlab, ACutFileIsRefused) {
   for (const mat_ft version : {MAT_FT_MAT5, MAT_FT_MAT73}) {
-    const std::string whole = content_of(write(version, MAT_COMPRESSION_ZLIB));
+    const std::string whole = read_file(write(version, MAT_COMPRESSION_ZLIB));
     put("cut", whole.substr(0, whole.size() - 12));
     EXPECT_THAT(error_of([&] { load(path("cut:z")); }), HasSubstr("truncated"));
   }
@@ -81,7 +81,7 @@ TEST_F(Arguments, ANameWithAColonIsAFileIfItExists) {
 }
 
 TEST_F(Arguments, EitherFileOfANiftiPairNamesIt) {
-  std::string header = content_of(put("a.nii", ramp(uint8, {3})));
+  std::string header = read_file(put("a.nii", ramp(uint8, {3})));
   constexpr std::size_t offset_at = 108;
   constexpr std::size_t magic_at = 344;
   header.replace(offset_at, 4, 4, '\0').replace(magic_at, 3, "ni1").resize(magic_at + 4);

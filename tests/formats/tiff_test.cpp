@@ -56,8 +56,11 @@ TEST_F(Tiffs, AThumbnailIsNoPageButAnUnlikePageMustBeChosen) {
     TIFFSetField(tiff, TIFFTAG_SUBFILETYPE, marked ? FILETYPE_REDUCEDIMAGE : 0);
     add_page(tiff, 1, 1, 8, "\3");
     TIFFClose(tiff);
-    EXPECT_THAT(error_of([&] { EXPECT_THAT(numbers(load(path("a.tif"))), ElementsAre(1, 2)); }),
-                HasSubstr(marked ? "no error" : "page 1 (uint8 [1, 1]) is unlike page 0"));
+    if (marked) {
+      EXPECT_THAT(numbers(load(path("a.tif"))), ElementsAre(1, 2));
+    } else {
+      EXPECT_THAT(error_of([&] { load(path("a.tif")); }), HasSubstr("page 1 (uint8 [1, 1]) is unlike page 0"));
+    }
     EXPECT_THAT(numbers(load(path("a.tif:page1"))), ElementsAre(3));
   }
 }
@@ -82,11 +85,10 @@ TEST_F(Tiffs, AHeaderThatClaimsTooMuchIsRefused) {
 
 TEST_F(Tiffs, ACutFileNeverPassesForFewerPages) {
   const Array stack = ramp(uint8, {3, 5, 6});
-  const std::string whole = content_of(save(path("a.tif"), stack));
+  const std::string whole = read_file(save(path("a.tif"), stack));
   for (std::size_t length = 4; length < whole.size(); ++length) {
     put("cut", whole.substr(0, length));
-    EXPECT_THAT(error_of([&] { EXPECT_EQ(load(path("cut")).bytes, stack.bytes) << length; }),
-                testing::ContainsRegex("truncated|no error"));
+    EXPECT_THAT(error_of([&] { load(path("cut")); }), HasSubstr("truncated")) << length;
   }
 }
 
