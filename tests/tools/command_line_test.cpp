@@ -40,9 +40,9 @@ class CommandLine : public LoneCommandTest {
   /// What bash offers for the last word.
   Words complete(const std::string& line) {
     const std::string script = R"(source "$1"; read -ra COMP_WORDS <<<"$2"; [[ $2 != *' ' ]] || COMP_WORDS+=('')
-      COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); "_${COMP_WORDS[0]}" 2>/dev/null; printf '%s\n' "${COMPREPLY[@]}")";
+      COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); PATH=$3:$PATH; _framering; printf '%s\n' "${COMPREPLY[@]}")";
     const std::string file = std::filesystem::absolute("packaging/completion/" + line.substr(0, line.find(' ')));
-    return matches(finish(*launch("bash", {"-c", script, "bash", file, line})).out, R"((\S+))");
+    return matches(finish(*launch("bash", {"-c", script, "bash", file, line, find_program("framering").parent_path()})).out, R"((\S+))");
   }
 
   /// `section` must name, and completion must offer, just the flags that the help of `words` has.
