@@ -1,6 +1,8 @@
 // .npy, NIfTI, PNG and tables, and the views that are laid over them.
 #include <sys/stat.h>
 
+#include <numeric>
+
 #include "tests/formats/helpers.hpp"
 
 namespace framering::test {
@@ -140,6 +142,19 @@ TEST(Views, EveryPermutationAgreesWithIndexing) {
     const auto last = formats::pick(formats::transpose(formats::hold("a", ramp(int16, shape)), axes), -1);
     EXPECT_EQ(formats::read_all(*last).bytes, turned.slice(turned.frame.shape[0] - 1).bytes);
   }
+}
+
+TEST(Views, ASeriesLongerThanTheWindowIsTransposedWhole) {
+  constexpr std::int64_t rows = 1501;
+  constexpr std::int64_t columns = 3001;
+  Array wide(uint64, {rows, columns});
+  std::iota(wide.values<std::uint64_t>().begin(), wide.values<std::uint64_t>().end(), 0);
+  const Array tall = formats::read_all(*formats::transpose(formats::hold("a", wide), {1, 0}));
+  std::uint64_t index = 0;
+  EXPECT_TRUE(std::ranges::all_of(tall.values<std::uint64_t>(), [&](std::uint64_t value) {
+    const std::uint64_t at = index++;
+    return value == at % rows * columns + at / rows;
+  }));
 }
 
 TEST(Views, VoxelsKeepTheirPlaceInTheWorld) {

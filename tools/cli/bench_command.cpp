@@ -244,7 +244,12 @@ class Bench : public Command {
     const auto pause_for = [&](Duration pause) {
       std::this_thread::sleep_for(pause);
       daemon.throw_if_ended();
-      std::ranges::for_each(producers, &Producer::throw_if_failed);
+      try {
+        std::ranges::for_each(producers, &Producer::throw_if_failed);
+      } catch (const Error& error) {
+        daemon.explain(error);
+        throw;
+      }
     };
     const auto await_stage = [&](Post::Stage stage) {
       while (std::ranges::any_of(producers, [&](const Producer& producer) { return producer.post().stage != stage; })) {

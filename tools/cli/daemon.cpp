@@ -113,7 +113,7 @@ Daemon::Daemon(const DaemonOptions& options) {
 
 Daemon::~Daemon() = default;
 
-PipelineInfo Daemon::describe(const std::string& pipeline) const {
+PipelineInfo Daemon::describe(const std::string& pipeline) const try {
   const Json reply = Json::parse(query(wire::to_text({{"type", "describe"}, {"pipeline", pipeline}}), socket_));
   std::vector<StageInfo> kernels;
   for (const Json& kernel : reply.at("kernels")) {
@@ -124,6 +124,18 @@ PipelineInfo Daemon::describe(const std::string& pipeline) const {
     std::ranges::move(stages_of(configured, kernels), std::back_inserter(info.known_stages));
   }
   return info;
+} catch (const Error& error) {
+  explain(error);
+  throw;
+}
+
+void Daemon::explain(const Error& error) const {
+  // Its socket closes a moment before its keeper has gone.
+  for (const Deadline deadline(Duration(3s).count());
+       private_ && error.code() == Code::unavailable && !deadline.passed();) {
+    throw_if_ended();
+    std::this_thread::sleep_for(2ms);
+  }
 }
 
 void Daemon::throw_if_ended() const {

@@ -67,6 +67,8 @@ class Daemon {
   /// comes.
   Result wait(Channel& channel) const;
   void throw_if_ended() const;
+  /// If a private daemon's end caused the error, throws that instead, with its log.
+  void explain(const Error& error) const;
 
  private:
   std::unique_ptr<PrivateDaemon> private_;

@@ -161,7 +161,7 @@ Channel Workload::open_as_chosen(bool no_spare_slots) {
     is_chosen_ = true;
     return channel;
   } catch (const Error& error) {
-    daemon_.throw_if_ended();
+    daemon_.explain(error);
     throw settings_.locate(error);
   }
 }

@@ -1,4 +1,5 @@
 // Sources made from arrays and from other sources.
+#include <bit>
 #include <numeric>
 
 #include "tools/formats/format.hpp"
@@ -41,6 +42,41 @@ class PickedSource : public Source {
   std::unique_ptr<Source> inner_;
   std::int64_t offset_ = 0;
 };
+
+struct Axis {
+  std::size_t extent;
+  std::size_t from_stride;
+  std::size_t to_stride;
+};
+
+std::size_t stride_of(const Frame& frame, int axis) {
+  return Frame{frame.dtype, Shape(frame.shape.begin() + axis + 1, frame.shape.end())}.bytes();
+}
+
+template <std::size_t element>
+void copy_axes(std::span<const Axis> box, const std::byte* from, std::byte* to) {
+  const Axis axis = box[0];
+  for (std::size_t i = 0; i < axis.extent; ++i, from += axis.from_stride, to += axis.to_stride) {
+    box.size() == 1 ? static_cast<void>(std::memcpy(to, from, element)) : copy_axes<element>(box.subspan(1), from, to);
+  }
+}
+
+/// Halves the longest axis until both sides of the copy fit the cache.
+void copy_box(std::span<Axis> box, std::size_t element, const std::byte* from, std::byte* to) {
+  constexpr std::size_t cached_elements = 16384;
+  const auto times_extent = [](std::size_t product, const Axis& axis) { return product * axis.extent; };
+  if (std::accumulate(box.begin(), box.end(), std::size_t{1}, times_extent) <= cached_elements) {
+    constexpr std::array by_width{copy_axes<1>, copy_axes<2>, copy_axes<4>, copy_axes<8>, copy_axes<16>};
+    return by_width.at(std::countr_zero(element))(box, from, to);
+  }
+  Axis& longest = *std::ranges::max_element(box, {}, &Axis::extent);
+  const std::size_t whole = longest.extent;
+  longest.extent = whole / 2;
+  copy_box(box, element, from, to);
+  longest.extent = whole - whole / 2;
+  copy_box(box, element, from + whole / 2 * longest.from_stride, to + whole / 2 * longest.to_stride);
+  longest.extent = whole;
+}
 
 /// Keeps a window of the new leading axis in memory, so that a long series streams even if that axis is the file's
 /// fastest. The price is one pass over the file for each window.
@@ -137,24 +173,14 @@ class TransposedSource : public Source {
     window_ = {};
     const Array gathered = gather(index, count);
     window_ = allocate(name, {frame.dtype, frame.shape.without_first().with_first(count)});
-    std::array<std::size_t, Shape::max_rank> strides{};
-    for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
-      const Shape& stored = gathered.frame.shape;
-      strides[axis] =
-          static_cast<std::size_t>(Shape(stored.begin() + axes_[axis] + 1, stored.end()).count()) * element_;
+    std::vector<Axis> box;
+    for (int axis = 0; axis < frame.shape.rank(); ++axis) {
+      box.push_back({static_cast<std::size_t>(window_.frame.shape[axis]), stride_of(gathered.frame, axes_[axis]),
+                     stride_of(window_.frame, axis)});
     }
-    copy_axis(0, strides, gathered.bytes.data(), window_.bytes.data());
+    copy_box(box, element_, gathered.bytes.data(), window_.bytes.data());
     window_first_ = index * slice_;
     window_end_ = (index + count) * slice_;
-  }
-
-  std::byte* copy_axis(int axis, const std::array<std::size_t, Shape::max_rank>& strides, const std::byte* from,
-                       std::byte* to) const {
-    const bool is_last = axis + 1 == frame.shape.rank();
-    for (std::int64_t i = 0; i < window_.frame.shape[axis]; ++i, from += strides[axis]) {
-      to = is_last ? std::copy_n(from, element_, to) : copy_axis(axis + 1, strides, from, to);
-    }
-    return to;
   }
 
   std::unique_ptr<Source> inner_;
