@@ -50,6 +50,7 @@ __global__ void __launch_bounds__(contrast_threads) measure_views(Plane<float> g
   const int count = count_below(no_sample, &totals[bits]);
   const int rank = quantile_rank(measure, count);
   unsigned quantile = 0;
+#pragma unroll 1
   for (int bit = bits - 1; bit >= 0; --bit) {
     const unsigned trial = quantile | 1U << bit;
     quantile = count_below(trial, &totals[bit]) <= rank ? trial : quantile;

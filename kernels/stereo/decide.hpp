@@ -64,27 +64,24 @@ struct Verdict {
 
 /// A match between missing or flat pixels means nothing, and has no confidence. Others keep theirs when rejected.
 FRAMERING_HD Verdict judge(const Search& search, const Planes& planes, int x, int y) {
-  if (!search.contains(x, y)) {
-    return {not_a_number, 0};
-  }
-  const Match match = planes.matches(x, y);
-  const bool left_textured = planes.textured(x, y) != 0;
-  const float left_grey = planes.grey(x, y);
-  if (match.candidate < 0) {
-    return {not_a_number, 0};
-  }
-  const int right_x = search.right_column(x, match.candidate);
-  const int disagreement = candidate_of(planes.right_keys(right_x, y)) - match.candidate;
-  const float right_grey = planes.grey.layer(right_view)(right_x, y);
-  const bool right_textured = planes.textured.layer(right_view)(right_x, y) != 0;
-  if (!left_textured || !right_textured || !is_finite(left_grey) || !is_finite(right_grey)) {
-    return {not_a_number, 0};
-  }
-  if (match.confidence < search.uniqueness || (search.lr_check && (disagreement < -1 || disagreement > 1))) {
-    return {not_a_number, match.confidence};
-  }
+  // No load waits on a branch.
+  const int left_x = clamp_index(x, search.width);
+  const int row = clamp_index(y, search.height);
+  const Match match = planes.matches(left_x, row);
+  const int right_x = clamp_index(search.right_column(left_x, match.candidate), search.width);
+  const auto usable = [&](int view, int column) {
+    const float grey = planes.grey.layer(view)(column, row);
+    const bool textured = planes.textured.layer(view)(column, row) != 0;
+    return textured && is_finite(grey);
+  };
+  const bool left_usable = usable(left_view, left_x);
+  const bool right_usable = usable(right_view, right_x);
+  const int disagreement = candidate_of(planes.right_keys(right_x, row)) - match.candidate;
+  const bool meaningful = search.contains(x, y) && match.candidate >= 0 && left_usable && right_usable;
+  const bool trusted = match.confidence >= search.uniqueness && (!search.lr_check || std::abs(disagreement) <= 1);
   const int steps = (search.min_disparity + match.candidate) * Match::fraction_steps + match.fraction;
-  return {static_cast<float>(steps) / Match::fraction_steps, match.confidence};
+  return {meaningful && trusted ? static_cast<float>(steps) / Match::fraction_steps : not_a_number,
+          meaningful ? match.confidence : 0};
 }
 
 /// The lower median of the accepted disparities among `around(dx, dy)`, 3 x 3. A rejected pixel stays rejected.

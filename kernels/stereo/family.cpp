@@ -55,7 +55,7 @@ class WindowStatsPlan final : public Plan {
     traits.streamed_outputs = stats_.image.dtype == float32 ? 0b00 : 0b11;
     if (context.device->backend == Backend::cuda) {
       // Column sums for every fourth row, or wide ones for every second.
-      traits.working_bytes_per_job = static_cast<std::size_t>(stats_.image.width) * (stats_.image.height + 128) *
+      traits.working_bytes_per_job = static_cast<std::size_t>(stats_.image.width) * (stats_.image.height + 3) *
                                      (stats_.narrow() ? sizeof(NarrowSums) / 4 : sizeof(WideSums) / 2);
     }
   }

@@ -8,7 +8,7 @@
 #include <framering/dtype.hpp>
 #include <limits>
 
-#include "kernels/device/portable.hpp"
+#include "kernels/stage/runner.hpp"
 
 /// Unrolls a short loop that both compilers see.
 #ifdef __CUDA_ARCH__
@@ -36,7 +36,10 @@ FRAMERING_HD T read_only(const T* address) {
 #endif
 }
 
-FRAMERING_HD int clamp_index(int index, int count) { return index < 0 ? 0 : index < count ? index : count - 1; }
+FRAMERING_HD int clamp_index(int index, int count) {
+  const int below_end = index < count - 1 ? index : count - 1;
+  return below_end > 0 ? below_end : 0;
+}
 
 template <typename T>
 FRAMERING_HD bool is_finite(T value) {
@@ -59,11 +62,10 @@ struct ImageLayout {
   /// The weighted sum at a pixel, as a `Result`. Fused by hand, so that every compiler rounds alike.
   template <typename Result, typename T>
   FRAMERING_HD Result weighted(const T* pixels, int x, int y) const {
-    const T* pixel = pixels + static_cast<std::size_t>(y * width + x) * channels;
-    const int step = channels > 1 ? 1 : 0;
+    const T* pixel = pixels + static_cast<std::uint32_t>(y * width + x) * static_cast<std::uint32_t>(channels);
     const Result first = read_only(pixel);
-    const Result second = read_only(pixel + step);
-    const Result third = read_only(pixel + 2 * step);
+    const Result second = channels > 1 ? read_only(pixel + 1) : 0;
+    const Result third = channels > 1 ? read_only(pixel + 2) : 0;
     if constexpr (std::is_integral_v<Result>) {
       return first * first_weight + second * second_weight + third * third_weight;
     } else {
@@ -83,11 +85,16 @@ struct Plane {
   [[nodiscard]] FRAMERING_HD std::size_t count() const { return static_cast<std::size_t>(width) * height; }
   [[nodiscard]] FRAMERING_HD Plane layer(int index) const { return {data + index * count(), width, height}; }
   [[nodiscard]] FRAMERING_HD T* row(int y) const { return data + static_cast<std::size_t>(y) * width; }
-  FRAMERING_HD T& operator()(int x, int y) const { return row(y)[x]; }
+  FRAMERING_HD T& operator()(int x, int y) const { return data[static_cast<std::uint32_t>(y * width + x)]; }
   /// Beyond an edge, the edge pixel repeats.
   [[nodiscard]] FRAMERING_HD T clamped(int x, int y) const {
     return read_only(&(*this)(clamp_index(x, width), clamp_index(y, height)));
   }
 };
+
+template <typename T>
+Plane<T> allocate_plane(Setup& setup, int width, int height, int layers = 1) {
+  return {setup.allocate<T>(static_cast<std::size_t>(width) * height * layers), width, height};
+}
 
 }  // namespace framering::stereo

@@ -85,11 +85,6 @@ using Key = std::uint32_t;
 inline constexpr std::uint32_t no_cost = 0xffff;
 inline constexpr Key no_key = 0xffffffff;
 
-template <typename T>
-Plane<T> allocate_plane(Setup& setup, int width, int height, int layers = 1) {
-  return {setup.allocate<T>(static_cast<std::size_t>(width) * height * layers), width, height};
-}
-
 /// One job's working memory; the jobs of a batch take turns in it.
 struct Planes {
   static constexpr std::size_t bytes_per_pixel = views * (sizeof(float) + 1) + sizeof(Match) + sizeof(Key);

@@ -110,6 +110,9 @@ FRAMERING_HD std::uint64_t penalties_of(const Search& search, const Around& arou
   std::uint64_t penalties = 0;
   FRAMERING_STEREO_UNROLL
   for (int path = 0; path < max_paths; ++path) {
+    if (path == 4 && search.paths == 4) {
+      break;
+    }
     const float step = std::fabs(around(0, 0) - around(-path_dx(path), -path_dy(path)));
     const float eased = static_cast<float>(search.p2) / std::fma(step, units_per_grey / halving_step, 1.0F);
     const int p2 = static_cast<int>(eased > static_cast<float>(search.p1) ? eased : static_cast<float>(search.p1));

@@ -1,21 +1,18 @@
 // The costs are written once, a byte for each pixel and candidate. All paths then run at once, each into a volume of
 // its own, and the winners are picked from their sum. Memory bandwidth limits every step.
 #include "kernels/stereo/contrast.cuh"
-#include "kernels/stereo/sgm.hpp"
+#include "kernels/stereo/sgm_paths.cuh"
 #include "kernels/stereo/winners.cuh"
 
 namespace framering::stereo {
 namespace {
 
-/// A thread handles a chunk of one pixel's candidates: a `uint4`.
-constexpr int chunk_size = cuda_vector;
-constexpr int chunk_words = chunk_size / 4;
-
 constexpr int describe_width = 32;
-constexpr int describe_height = 8;
-constexpr int describe_threads = describe_width * describe_height;
+constexpr int describe_height = 32;
+constexpr int describe_warps = 8;
+constexpr int describe_threads = describe_width * describe_warps;
 
-/// A thread for each pixel; blockIdx.z is the view.
+/// A thread takes a few pixels of one column; blockIdx.z is the view.
 __global__ void __launch_bounds__(describe_threads) describe(Search search, Planes planes, SgmPlanes sgm) {
   constexpr int pitch = describe_width + 2 * flat_radius;
   constexpr int rows = describe_height + 2 * flat_radius;
@@ -24,21 +21,24 @@ __global__ void __launch_bounds__(describe_threads) describe(Search search, Plan
   const int first_x = blockIdx.x * describe_width;
   const int first_y = blockIdx.y * describe_height;
   const float units = sgm.units_per_grey(view);
-  for (int i = threadIdx.y * describe_width + threadIdx.x; i < rows * pitch; i += describe_threads) {
-    greys[i] = planes.grey.layer(view).clamped(first_x + i % pitch - flat_radius, first_y + i / pitch - flat_radius);
+#pragma unroll
+  for (int pass = 0; pass < ceil_div(rows * pitch, describe_threads); ++pass) {
+    if (const unsigned i = pass * describe_threads + threadIdx.y * describe_width + threadIdx.x; i < rows * pitch) {
+      greys[i] = planes.grey.layer(view).clamped(first_x + i % pitch - flat_radius, first_y + i / pitch - flat_radius);
+    }
   }
   __syncthreads();
   const int x = first_x + threadIdx.x;
-  const int y = first_y + threadIdx.y;
-  if (!search.contains(x, y)) {
-    return;
-  }
-  const float* centre = &greys[(threadIdx.y + flat_radius) * pitch + threadIdx.x + flat_radius];
-  const auto around = [=](int dx, int dy) { return centre[dy * pitch + dx]; };
-  sgm.descriptors.layer(view)(x, y) = descriptor_of(around, units);
-  planes.textured.layer(view)(x, y) = is_textured(around) ? 1 : 0;
-  if (view == left_view) {
-    sgm.penalties(x, y) = penalties_of(search, around, units, x, y);
+#pragma unroll 1
+  for (int row = threadIdx.y; row < describe_height && search.contains(x, first_y + row); row += describe_warps) {
+    const int y = first_y + row;
+    const float* centre = &greys[(row + flat_radius) * pitch + threadIdx.x + flat_radius];
+    const auto around = [=](int dx, int dy) { return centre[dy * pitch + dx]; };
+    sgm.descriptors.layer(view)(x, y) = descriptor_of(around, units);
+    planes.textured.layer(view)(x, y) = is_textured(around) ? 1 : 0;
+    if (view == left_view) {
+      sgm.penalties(x, y) = penalties_of(search, around, units, x, y);
+    }
   }
 }
 
@@ -118,132 +118,6 @@ __global__ void __launch_bounds__(cost_threads) compute_costs(Search search, Sgm
   }
 }
 
-constexpr int path_threads = 64;
-/// Twice this many steps are held, which just fits the registers that leave room for all lines at once.
-constexpr int steps_ahead = 6;
-
-/// The lanes that share a line: a power of two, of which some may have no chunk.
-FRAMERING_HD int lanes_per_line(const Search& search) {
-  int lanes = 1;
-  while (lanes * chunk_size < search.padded) {
-    lanes *= 2;
-  }
-  return lanes;
-}
-
-/// A lane's chunk of L along one line, two candidates to a word: `even[w]` has 4w and 4w + 2, `odd[w]` the next ones.
-class LineState {
- public:
-  __device__ LineState(int lanes, int chunk, unsigned p1)
-      : lanes_(lanes),
-        below_first_(chunk == 0 ? unreachable : 0),
-        above_last_(chunk == lanes - 1 ? unreachable : 0),
-        p1_(p1 * both_halves) {}
-
-  /// Moves on to a pixel with these costs, and returns its L.
-  __device__ uint4 step(const uint4& chunk, unsigned p2) {
-    const unsigned costs[] = {chunk.x, chunk.y, chunk.z, chunk.w};
-    const unsigned jump = floor_ + p2 * both_halves;
-    const auto next = [&](unsigned cost, unsigned below, unsigned same, unsigned above) {
-      return cost + least_halves(__viaddmin_u16x2(least_halves(below, above), p1_, same), jump) - floor_;
-    };
-    unsigned odd_below = __shfl_up_sync(cuda::all_lanes, odd_[chunk_words - 1], 1) | below_first_;
-    const unsigned last_even = __shfl_down_sync(cuda::all_lanes, even_[0], 1) | above_last_;
-    unsigned packed[chunk_words];
-    unsigned floor = unreachable;
-#pragma unroll
-    for (int w = 0; w < chunk_words; ++w) {
-      const unsigned even = even_[w];
-      const unsigned odd = odd_[w];
-      const unsigned even_above = w + 1 < chunk_words ? even_[w + 1] : last_even;
-      even_[w] = next(costs[w] & 0x00ff00ffU, __byte_perm(odd_below, odd, 0x5432), even, odd);
-      odd_[w] = next(__byte_perm(costs[w], 0, 0x4341), even, odd, __byte_perm(even, even_above, 0x5432));
-      odd_below = odd;
-      floor = least_halves(floor, even_[w], odd_[w]);
-      packed[w] = __byte_perm(even_[w], odd_[w], 0x6240);
-    }
-    floor = least_halves(floor, __byte_perm(floor, 0, 0x1032));
-#pragma unroll
-    for (int reach = 1; reach < cuda::warp_size; reach *= 2) {
-      if (reach < lanes_) {
-        floor = min(floor, __shfl_xor_sync(cuda::all_lanes, floor, reach));
-      }
-    }
-    floor_ = floor;
-    return make_uint4(packed[0], packed[1], packed[2], packed[3]);
-  }
-
- private:
-  static constexpr unsigned both_halves = 0x00010001;
-  static constexpr unsigned unreachable = 0x3fff3fff;
-
-  int lanes_;
-  unsigned below_first_;
-  unsigned above_last_;
-  unsigned p1_;
-  unsigned even_[chunk_words] = {};
-  unsigned odd_[chunk_words] = {};
-  /// The line's least L, in both halves.
-  unsigned floor_ = 0;
-};
-
-/// blockIdx.y is the path. Lines are few, so each keeps the loads of its next `steps_ahead` steps in flight.
-__global__ void __launch_bounds__(path_threads, 8) walk_paths(Search search, SgmPlanes sgm, std::uint8_t* volumes) {
-  struct Stop {
-    uint4 costs;
-    unsigned p2;
-    unsigned pixel;
-  };
-  const int path = blockIdx.y;
-  const int lanes = lanes_per_line(search);
-  const int lines = path_lines(search, path);
-  if (static_cast<int>(blockIdx.x) * path_threads / lanes >= lines) {
-    return;
-  }
-  const int line = (blockIdx.x * path_threads + threadIdx.x) / lanes;
-  const int chunk = threadIdx.x % lanes;
-  const int steps = path_steps(search, path);
-  const int my_steps = line < lines && chunk * chunk_size < search.padded ? steps : 0;
-  const unsigned padded = search.padded;
-  const std::uint8_t* costs = sgm.costs + chunk * chunk_size;
-  std::uint8_t* volume = volumes + path * search.cells() + chunk * chunk_size;
-  Walk walk(search, path, min(line, lines - 1));
-  LineState state(lanes, chunk, search.p1);
-
-  constexpr unsigned padding = padding_cost * 0x01010101U;
-  Stop stops[2][steps_ahead];
-#pragma unroll
-  for (int i = 0; i < 2 * steps_ahead; ++i) {
-    stops[i / steps_ahead][i % steps_ahead] = {make_uint4(padding, padding, padding, padding), 0, 0};
-  }
-  const auto fetch = [&](Stop(&some)[steps_ahead], int first_step) {
-#pragma unroll
-    for (int i = 0; i < steps_ahead; ++i) {
-      some[i].pixel = walk.next();
-      if (first_step + i < my_steps) {
-        some[i].costs = __ldg(reinterpret_cast<const uint4*>(costs + std::size_t{some[i].pixel} * padded));
-        some[i].p2 = __ldg(sgm.p2(some[i].pixel, path));
-      }
-    }
-  };
-  const auto visit = [&](const Stop(&some)[steps_ahead], int first_step) {
-#pragma unroll
-    for (int i = 0; i < steps_ahead; ++i) {
-      const uint4 total = state.step(some[i].costs, some[i].p2);
-      if (first_step + i < my_steps) {
-        __stcs(reinterpret_cast<uint4*>(volume + std::size_t{some[i].pixel} * padded), total);
-      }
-    }
-  };
-  fetch(stops[0], 0);
-  for (int step = 0; step < steps; step += 2 * steps_ahead) {
-    fetch(stops[1], step + steps_ahead);
-    visit(stops[0], step);
-    fetch(stops[0], step + 2 * steps_ahead);
-    visit(stops[1], step + steps_ahead);
-  }
-}
-
 /// The source of the winners: the sum of the paths' volumes.
 template <int Paths>
 struct PathSum {
@@ -288,30 +162,29 @@ class SgmCuda final : public Matcher {
       : search_(search),
         sgm_(setup, search),
         volumes_(setup.allocate<std::uint8_t>(search.cells() * Paths)),
+        paths_(search, setup.device.info()),
         winners_(search, setup.device.info()) {
     const DeviceInfo& device = setup.device.info();
     cuda::require_launch(device, measure_views<mean_step>, contrast_threads);
     cuda::require_launch(device, describe, describe_threads);
     cuda::require_launch(device, compute_costs, cost_threads);
-    cuda::require_launch(device, walk_paths, path_threads);
   }
 
   void match(const Planes& planes, Stream stream) override {
     cuda::launch(measure_views<mean_step>, {views, contrast_threads, 0, stream}, planes.grey, sgm_.contrast);
     const dim3 tiles(ceil_div(search_.width, describe_width), ceil_div(search_.height, describe_height), views);
-    cuda::launch(describe, {tiles, dim3(describe_width, describe_height), 0, stream}, search_, planes, sgm_);
+    cuda::launch(describe, {tiles, dim3(describe_width, describe_warps), 0, stream}, search_, planes, sgm_);
     const dim3 runs(ceil_div(search_.width, cost_tile), search_.height);
     cuda::launch(compute_costs, {runs, cost_threads, 0, stream}, search_, sgm_);
-    const dim3 lines(ceil_div(std::max(search_.width, search_.height) * lanes_per_line(search_), path_threads), Paths);
-    cuda::launch(walk_paths, {lines, path_threads, 0, stream}, search_, sgm_, volumes_);
+    paths_.run(sgm_, volumes_, stream);
     winners_.run(planes, {reinterpret_cast<const uint4*>(volumes_)}, stream);
   }
 
  private:
   Search search_;
   SgmPlanes sgm_;
-  /// [path][y][x][padded]
   std::uint8_t* volumes_;
+  PathWalker paths_;
   WinnerPicker<PathSum<Paths>> winners_;
 };
 

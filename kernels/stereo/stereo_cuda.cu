@@ -33,10 +33,19 @@ struct Gaps {
 
 __global__ void __launch_bounds__(tile_threads) decide(Search search, Planes planes, Gaps gaps, Results results) {
   constexpr int pitch = tile_width + 2;
-  __shared__ Verdict verdicts[(tile_height + 2) * pitch];
-  for (int i = threadIdx.y * tile_width + threadIdx.x; i < (tile_height + 2) * pitch; i += tile_threads) {
-    verdicts[i] =
-        judge(search, planes, blockIdx.x * tile_width + i % pitch - 1, blockIdx.y * tile_height + i / pitch - 1);
+  constexpr int count = (tile_height + 2) * pitch;
+  static_assert(count <= 2 * tile_threads);
+  __shared__ Verdict verdicts[count];
+  // A thread judges two pixels, so that the loads for both are in flight together.
+  const unsigned first = threadIdx.y * tile_width + threadIdx.x;
+  const unsigned second = min(first + tile_threads, count - 1U);
+  const auto judge_at = [&](unsigned i) {
+    return judge(search, planes, blockIdx.x * tile_width + i % pitch - 1, blockIdx.y * tile_height + i / pitch - 1);
+  };
+  const Verdict both[] = {judge_at(first), judge_at(second)};
+  verdicts[first] = both[0];
+  if (first + tile_threads < count) {
+    verdicts[second] = both[1];
   }
   __syncthreads();
   const int x = blockIdx.x * tile_width + threadIdx.x;

@@ -69,7 +69,16 @@ struct NarrowStatsTask : StatsTask {
   }
   FRAMERING_HD void put(int x, int y, const Total& sums) const {
     const auto whole = static_cast<float>(divisor());
-    store(x, y, static_cast<float>(sums.sum) / whole, std::sqrt(spread_of(sums, window().area())) * (1 / whole));
+    const float part = 1 / whole;
+    const auto sum = static_cast<float>(sums.sum);
+    const float spread = spread_of(sums, window().area());
+#ifdef __CUDA_ARCH__
+    // A third of the kernel would go to a true division and root. One correction makes the quotient as good.
+    const float rough = sum * part;
+    store(x, y, fmaf(fmaf(-rough, whole, sum), part, rough), spread * rsqrtf(fmaxf(spread, 1)) * part);
+#else
+    store(x, y, sum / whole, std::sqrt(spread) * part);
+#endif
   }
 };
 

@@ -25,7 +25,8 @@ __device__ void raise_to_warp_maximum(float* peak, float value) {
   for (int reach = cuda::warp_size / 2; reach > 0; reach /= 2) {
     value = fmaxf(value, __shfl_xor_sync(cuda::all_lanes, value, reach));
   }
-  if (threadIdx.x % cuda::warp_size == 0) {
+  // Most warps find the peak high enough already, and need not queue for it.
+  if (threadIdx.x % cuda::warp_size == 0 && value > __ldcg(peak)) {
     atomicMax(reinterpret_cast<unsigned*>(peak), __float_as_uint(value));
   }
 }

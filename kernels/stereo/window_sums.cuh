@@ -1,10 +1,9 @@
-// Window sums on the GPU, in two launches whose work does not depend on the radius. The first finds the column sums
+// Window sums on the GPU, in two launches whose work hardly depends on the radius. The first finds the column sums
 // at the top of every band of a few rows. In the second, a block slides those down its band, takes prefix sums along
 // each row, and gives each pixel the difference of two. Latency limits both: a frame barely fills the card.
 #pragma once
 
 #include "kernels/cuda/launch.cuh"
-#include "kernels/stage/runner.hpp"
 #include "kernels/stereo/window_sums.hpp"
 
 namespace framering::stereo {
@@ -51,133 +50,128 @@ struct SharedSums {
   typename Total::Sum sum[Count];
 };
 
-/// The column sums at the top of each band. A column is cut into one segment of bands for each lane of a warp, and
-/// its sums at a band are those at the segment's top plus what they gained since.
+/// As many rows as leave room in shared memory for six blocks on a multiprocessor.
 template <typename Total>
-struct BandTops {
-  /// As many rows as leave room in shared memory for six blocks on a multiprocessor.
-  static constexpr int band_rows = sizeof(Total) <= 16 ? 4 : 2;
-  static constexpr int segments = cuda::warp_size;
+inline constexpr int band_rows = sizeof(Total) <= 16 ? 4 : 2;
 
-  explicit BandTops(const Window& window)
-      : width(window.width), bands(ceil_div(window.height, band_rows)), segment_bands(ceil_div(bands, segments)) {}
+/// A block has a strip of columns, a lane each, and a chunk of rows, of which each warp has a slice. The chunk is as
+/// tall as the largest window, so that adding up its first window is the lesser part of the work at any radius.
+inline constexpr int slice_rows = 8;
+inline constexpr int chunk_slices = 16;
+inline constexpr int top_threads = chunk_slices * cuda::warp_size;
+static_assert(chunk_slices * slice_rows > 2 * max_radius);
 
-  [[nodiscard]] FRAMERING_HD std::size_t count_per_job() const { return std::size_t{1} * width * (segments + bands); }
-  __device__ Total* at_segment(int job, int segment) const { return data + job * count_per_job() + segment * width; }
-  __device__ Total* gained(int job, int band) const { return at_segment(job, segments + band); }
-
-  int width;
-  int bands;
-  int segment_bands;
-  Total* data = nullptr;
-};
-
-/// Few enough that a pair of 1024-wide frames gives every multiprocessor a block.
-inline constexpr int top_columns = 16;
-inline constexpr int top_threads = top_columns * cuda::warp_size;
-
+/// `tops` gets the column sums at the first row of each band: a row for each band, and a layer for each job.
 template <typename Task>
-__global__ void __launch_bounds__(top_threads) find_band_tops(Task task, BandTops<typename Task::Total> tops) {
+__global__ void __launch_bounds__(top_threads) find_band_tops(Task task, Plane<typename Task::Total> tops) {
   using Total = typename Task::Total;
-  constexpr int pitch = top_columns + 1;
-  __shared__ SharedSums<Total, pitch * cuda::warp_size> gains;
-  __shared__ SharedSums<Total, pitch * cuda::warp_size> first_window;
-  const int job = blockIdx.y;
-  if (!task.select(job)) {
+  constexpr int slice_bands = slice_rows / band_rows<Total>;
+  __shared__ SharedSums<Total, top_threads> gains;
+  __shared__ SharedSums<Total, top_threads> first_window;
+  if (!task.select(blockIdx.z)) {
     return;
   }
   const Window window = task.window();
-  const int column = threadIdx.x % top_columns;
-  const int segment = threadIdx.x / top_columns;
-  const int x = blockIdx.x * top_columns + column;
-  Total gain;
-  Total part;
-  if (x < window.width) {
+  const int x = blockIdx.x * cuda::warp_size + threadIdx.x;
+  const int column = min(x, window.width - 1);
+  const int slice = threadIdx.y;
+  const int chunk_y = blockIdx.y * chunk_slices * slice_rows;
+  const int slice_y = chunk_y + slice * slice_rows;
+  Total gained[slice_bands + 1];
 #pragma unroll
-    for (int i = 0; i < ceil_div(2 * max_radius + 1, tops.segments); ++i) {
-      const int y = segment + i * tops.segments - window.radius;
-      const Total share = task.at(x, clamp_index(y, window.height));
-      part = y <= window.radius ? part + share : part;
-    }
-    const int end_band = min((segment + 1) * tops.segment_bands, tops.bands);
-#pragma unroll 2
-    for (int band = segment * tops.segment_bands; band < end_band; ++band) {
-      tops.gained(job, band)[x] = gain;
+  for (int band = 0; band < slice_bands; ++band) {
+    gained[band + 1] = gained[band];
 #pragma unroll
-      for (int row = 0; row < tops.band_rows; ++row) {
-        gain = gain + column_step(task, x, band * tops.band_rows + row);
-      }
+    for (int row = 0; row < band_rows<Total>; ++row) {
+      gained[band + 1] = gained[band + 1] + column_step(task, column, slice_y + band * band_rows<Total> + row);
     }
   }
-  gains.set(segment * pitch + column, gain);
-  first_window.set(segment * pitch + column, part);
+  Total part;
+#pragma unroll
+  for (int pass = 0; pass < slice_rows; ++pass) {
+    if (const int dy = pass * chunk_slices + slice - window.radius; dy <= window.radius) {
+      part = part + task.at(column, clamp_index(chunk_y + dy, window.height));
+    }
+  }
+  const auto slot = [](int of_slice) { return of_slice * cuda::warp_size + threadIdx.x; };
+  gains.set(slot(slice), gained[slice_bands]);
+  first_window.set(slot(slice), part);
   __syncthreads();
 
-  // Now a warp has a column, and a lane a segment.
-  const int slot = threadIdx.x % cuda::warp_size * pitch + threadIdx.x / cuda::warp_size;
-  const Total first = shuffle_words(warp_prefix(first_window.get(slot)), [](unsigned word) {
-    return __shfl_sync(cuda::all_lanes, word, cuda::warp_size - 1);
-  });
-  gain = gains.get(slot);
-  gains.set(slot, first + warp_prefix(gain) - gain);
+  if (slice == 0) {
+    Total top;
+#pragma unroll
+    for (int other = 0; other < chunk_slices; ++other) {
+      top = top + first_window.get(slot(other));
+    }
+#pragma unroll
+    for (int other = 0; other < chunk_slices; ++other) {
+      first_window.set(slot(other), top);
+      top = top + gains.get(slot(other));
+    }
+  }
   __syncthreads();
-  if (x < window.width) {
-    tops.at_segment(job, segment)[x] = gains.get(segment * pitch + column);
+#pragma unroll
+  for (int band = 0; band < slice_bands; ++band) {
+    if (const int row = slice_y / band_rows<Total> + band; x < window.width && row < tops.height) {
+      tops.layer(blockIdx.z)(x, row) = first_window.get(slot(slice)) + gained[band];
+    }
   }
 }
 
-inline constexpr int band_threads = 128;
-inline constexpr int band_tile = 512;
+inline constexpr int band_threads = 160;
+inline constexpr int band_columns = 640;
 
 template <typename Task>
-__global__ void __launch_bounds__(band_threads) sum_bands(Task task, BandTops<typename Task::Total> tops) {
+__global__ void __launch_bounds__(band_threads) sum_bands(Task task, Plane<typename Task::Total> tops, int tile_width) {
   using Total = typename Task::Total;
-  constexpr int columns = round_up(band_tile + 2 * max_radius + 1, band_threads);
-  // Odd, so that lanes that each walk a run of columns use different banks.
-  constexpr int run = columns / cuda::warp_size | 1;
-  __shared__ SharedSums<Total, columns> rows[BandTops<Total>::band_rows];
-  const int job = blockIdx.z;
-  if (!task.select(job)) {
+  constexpr int height = band_rows<Total>;
+  // Odd, so that lanes that each walk a run of columns use different banks. The few columns that this adds hold
+  // anything, and come after all that count.
+  constexpr int run = band_columns / cuda::warp_size | 1;
+  __shared__ SharedSums<Total, run * cuda::warp_size> rows[height];
+  if (!task.select(blockIdx.z)) {
     return;
   }
   const Window window = task.window();
-  const int first_x = blockIdx.x * band_tile;
-  const int first_y = blockIdx.y * tops.band_rows;
-  const Total* at_segment = tops.at_segment(job, blockIdx.y / tops.segment_bands);
-  const Total* gained = tops.gained(job, blockIdx.y);
+  const int first_x = blockIdx.x * tile_width;
+  const int first_y = blockIdx.y * height;
+  const Total* top = tops.layer(blockIdx.z).row(blockIdx.y);
 #pragma unroll
-  for (int pass = 0; pass < columns / band_threads; ++pass) {
+  for (int pass = 0; pass < band_columns / band_threads; ++pass) {
     const int column = pass * band_threads + threadIdx.x;
     const int x = clamp_index(first_x + column - window.radius, window.width);
-    Total total = at_segment[x] + gained[x];
+    Total total = top[x];
     rows[0].set(column, total);
 #pragma unroll
-    for (int row = 1; row < tops.band_rows; ++row) {
+    for (int row = 1; row < height; ++row) {
       total = total + column_step(task, x, first_y + row - 1);
       rows[row].set(column, total);
     }
   }
   __syncthreads();
 
-  if (const int row = threadIdx.x / cuda::warp_size; row < tops.band_rows) {
+  if (const int row = threadIdx.x / cuda::warp_size; row < height) {
     const int first = threadIdx.x % cuda::warp_size * run;
-    const int end = min(first + run, columns);
     Total mine;
-    for (int column = first; column < end; ++column) {
-      mine = mine + rows[row].get(column);
+#pragma unroll 7
+    for (int i = 0; i < run; ++i) {
+      mine = mine + rows[row].get(first + i);
     }
     Total before = warp_prefix(mine) - mine;
-    for (int column = first; column < end; ++column) {
-      const Total here = rows[row].get(column);
-      rows[row].set(column, before);
+#pragma unroll 7
+    for (int i = 0; i < run; ++i) {
+      const Total here = rows[row].get(first + i);
+      rows[row].set(first + i, before);
       before = before + here;
     }
   }
   __syncthreads();
 
-  for (int column = threadIdx.x; column < min(band_tile, window.width - first_x); column += band_threads) {
+#pragma unroll 1
+  for (int column = threadIdx.x; column < min(tile_width, window.width - first_x); column += band_threads) {
 #pragma unroll
-    for (int row = 0; row < tops.band_rows; ++row) {
+    for (int row = 0; row < height; ++row) {
       if (first_y + row < window.height) {
         task.put(first_x + column, first_y + row, rows[row].get(column + window.side()) - rows[row].get(column));
       }
@@ -188,21 +182,26 @@ __global__ void __launch_bounds__(band_threads) sum_bands(Task task, BandTops<ty
 template <typename Task>
 class WindowSumsCuda {
  public:
-  WindowSumsCuda(Setup& setup, const Window& window, int max_jobs) : tops_(window) {
+  using Total = typename Task::Total;
+
+  WindowSumsCuda(Setup& setup, const Window& window, int max_jobs)
+      : tops_(allocate_plane<Total>(setup, window.width, ceil_div(window.height, band_rows<Total>), max_jobs)),
+        tiles_(ceil_div(window.width, band_columns - window.side())) {
     cuda::require_launch(setup.device.info(), find_band_tops<Task>, top_threads);
     cuda::require_launch(setup.device.info(), sum_bands<Task>, band_threads);
-    tops_.data = setup.allocate<typename Task::Total>(tops_.count_per_job() * max_jobs);
   }
 
   void run(const Task& task, int jobs, Stream stream) const {
-    const dim3 strips(ceil_div(tops_.width, top_columns), jobs);
-    cuda::launch(find_band_tops<Task>, {strips, top_threads, 0, stream}, task, tops_);
-    const dim3 tiles(ceil_div(tops_.width, band_tile), tops_.bands, jobs);
-    cuda::launch(sum_bands<Task>, {tiles, band_threads, 0, stream}, task, tops_);
+    const dim3 chunks(ceil_div(tops_.width, cuda::warp_size), ceil_div(task.window().height, chunk_slices * slice_rows),
+                      jobs);
+    cuda::launch(find_band_tops<Task>, {chunks, dim3(cuda::warp_size, chunk_slices), 0, stream}, task, tops_);
+    cuda::launch(sum_bands<Task>, {dim3(tiles_, tops_.height, jobs), band_threads, 0, stream}, task, tops_,
+                 ceil_div(tops_.width, tiles_));
   }
 
  private:
-  BandTops<typename Task::Total> tops_;
+  Plane<Total> tops_;
+  int tiles_;
 };
 
 }  // namespace framering::stereo

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernels/device/parallel.hpp"
-#include "kernels/stage/runner.hpp"
 #include "kernels/stereo/window_sums.hpp"
 
 namespace framering::stereo {

@@ -48,7 +48,7 @@ struct ZnccPlanes {
 class Quantiser {
  public:
   FRAMERING_HD Quantiser(const Search& search, const ZnccPlanes& planes, int view)
-      : quarter_(static_cast<float>(65535 / (2 * search.radius + 1)) / 4),
+      : quarter_(std::floor(65535.0F / static_cast<float>(2 * search.radius + 1)) / 4),
         shift_(search.radius + (view == right_view ? planes.right_shift : 0)) {
     const Contrast& contrast = planes.contrast;
     const float low = contrast(view, darkest);

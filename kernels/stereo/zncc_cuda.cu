@@ -106,8 +106,15 @@ struct Stretch {
   T rights[reach];
 };
 
+/// Three blocks hide more latency, but from sm_100 on they would spill.
+#if __CUDA_ARCH__ >= 1000
+constexpr int resident_blocks = 2;
+#else
+constexpr int resident_blocks = 3;
+#endif
+
 /// blockIdx.x is the group, y the band and z the tile.
-__global__ void __launch_bounds__(max_threads, 3)
+__global__ void __launch_bounds__(max_threads, resident_blocks)
     correlate(Search search, ZnccPlanes zncc, Volume volume, int tile_width, int band_rows) {
   constexpr int quads = group_size / 4;
   __shared__ uint4 prefixes[quads][run][max_threads];
