@@ -62,7 +62,10 @@ class RegisterCuda final : public Runner {
   }
 
   void plan_search(Setup& setup) {
-    const int parts_per_axis = std::max(device_.processors / 3, 1);
+    const int parts_per_axis = device_.processors / 3;
+    if (parts_per_axis == 0) {
+      throw Error(Code::limit, "the search needs 3 multiprocessors, and ", device_.name, " has ", device_.processors);
+    }
     if (layout_.method.cubic) {
       quads_ = setup.allocate<float4>(count_of(moving_.even.size));
     }

@@ -129,6 +129,16 @@ __device__ __forceinline__ void warp_level(const LevelWork& work, const Warp& wa
   }
 }
 
+__device__ __forceinline__ void measure_level(const SearchWork& work, const LevelWork& level) {
+  const auto axis = static_cast<int>(blockIdx.x % 3);
+  const auto block = static_cast<int>(blockIdx.x / 3);
+  if (block < level.lines[axis].busy.blocks) {
+    const Moments<float> sums =
+        measure_axis({work.warped, level.level.size}, level.responses[axis], axis, level.lines[axis], block);
+    block_sum<search_threads>(sums, work.parts[axis * work.parts_per_axis + block]);
+  }
+}
+
 /// Each axis has four warps, which read its parts as one coalesced run: a thread meets the same number in each.
 __device__ __forceinline__ void gather_equations(const SearchWork& work, const LevelWork& level, Equations& equations) {
   constexpr int threads_per_axis = 128;
@@ -205,14 +215,7 @@ static __global__ void __launch_bounds__(search_threads, 1) iterate(SearchWork w
     MARK(1)
     cooperative_groups::this_grid().sync();
     MARK(2)
-    for (int part = blockIdx.x; part < 3 * work.parts_per_axis; part += gridDim.x) {
-      const int axis = part % 3;
-      if (part / 3 < level.lines[axis].busy.blocks) {
-        const Moments<float> sums =
-            measure_axis({work.warped, level.level.size}, level.responses[axis], axis, level.lines[axis], part / 3);
-        block_sum<search_threads>(sums, work.parts[axis * work.parts_per_axis + part / 3]);
-      }
-    }
+    measure_level(work, level);
     MARK(3)
     cooperative_groups::this_grid().sync();
     MARK(4)

@@ -78,7 +78,7 @@ void correct_series(Demo& demo, std::mt19937& random) {
       concat("Motion correction: rigid, ", volumes, " volumes of 64 x 64 x 35"), "register",
       {.inputs = {Input::like(grid)},
        .params = {{"warm_start", true}},
-       .resources = {{"reference", reference}},
+       .resources = {ResourceData::of("reference", reference)},
        .outputs = {"volume", "motion"}},
       volumes, [&](Slot& slot, int job) { std::ranges::copy(series[job].bytes, slot.input<std::byte>().begin()); },
       [&](const Result& result, int /*job*/) {
@@ -108,7 +108,7 @@ void align_scans(Demo& demo, std::mt19937& random) {
   const Array moved = simulate::degrade(simulate::scan_head(grid, motion), noise, shading, 0, random);
   const std::vector<Array> outputs =
       demo.run(concat("Two scans: affine, ", side, " voxels a side"), "register",
-               {.params = {{"model", "affine"}}, .resources = {{"reference", reference}}, .outputs = {"volume", "quality"}},
+               {.params = {{"model", "affine"}}, .resources = {ResourceData::of("reference", reference)}, .outputs = {"volume", "quality"}},
                {moved});
   demo.say(concat("the correlation is ", std::round(outputs[1].values<double>()[0] * 1000) / 1000,
                   "; the difference that is left is the second scan's shading"));
