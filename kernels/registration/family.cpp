@@ -24,7 +24,8 @@ class RegisterPlan final : public Plan {
                 Frame{int32, {layout_.method.levels}},
                 Frame{float64, {3, 4, 5}}};
     traits.streamed_inputs = 1;
-    traits.streamed_outputs = (1U << outputs_.size()) - 1;
+    // The volume is written in tiles.
+    traits.streamed_outputs = (1U << outputs_.size()) - 1 - (1U << volume_output);
     traits.working_bytes = working_bytes(layout_);
     traits.stateful = layout_.method.warm_start || context.wanted[motion_output];
   }

@@ -69,8 +69,8 @@ void check_thickness(const Grid& reference, const Grid& moving) {
     const double span = std::round(moving.size[axis] * step_in(reference, moving, axis));
     if (span < shortest_side || moving.size[axis] < cubic_taps) {
       throw Error(Code::shape, "the volume is too thin for the filters: along ", axis_names[axis], " it has ",
-                  moving.size[axis], " voxels that span ", span, " of the reference's, and needs ", cubic_taps, " that span ",
-                  shortest_side);
+                  moving.size[axis], " voxels that span ", span, " of the reference's, and needs ", cubic_taps,
+                  " that span ", shortest_side);
     }
   }
 }
@@ -96,7 +96,9 @@ void add_reference_grids(Pyramid& pyramid, int most_levels) {
 void add_moving_level(Pyramid& pyramid, const Grid& level) {
   for (;;) {
     const Grid grid = pyramid.grids.back();
-    const auto finer = [&](int axis) { return step_in(level, grid, axis) < std::sqrt(0.5) && grid.size[axis] >= 2 * cubic_taps; };
+    const auto finer = [&](int axis) {
+      return step_in(level, grid, axis) < std::sqrt(0.5) && grid.size[axis] >= 2 * cubic_taps;
+    };
     if (!finer(0) && !finer(1) && !finer(2)) {
       pyramid.grid_of_level.push_back(pyramid.grids.size() - 1);
       return;

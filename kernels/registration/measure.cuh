@@ -7,9 +7,6 @@
 
 namespace framering::registration::gpu {
 
-#ifndef RESPONSE_LOAD
-#define RESPONSE_LOAD __ldcs
-#endif
 /// Steps whose loads are in flight together.
 inline constexpr int steps_at_once = 4;
 
@@ -35,8 +32,8 @@ __device__ __forceinline__ Complex from_lane(Complex value, int n) {
   return {from_lane(value.re, n), from_lane(value.im, n)};
 }
 
-/// `from + stride * count` in one instruction. Left to itself, the compiler takes three, and keeps each product in
-/// two registers.
+/// `from + stride * count` as one wide multiply-add, which takes fewer instructions and registers than the
+/// compiler's own index arithmetic.
 template <typename T>
 __device__ __forceinline__ const T* strides_away(const T* from, int stride, int count) {
 #ifdef FRAMERING_EMULATED
@@ -89,7 +86,7 @@ struct Walk {
 
   /// Each is read once an iteration, so it should not push the volumes out of the caches.
   __device__ __forceinline__ Complex response(int row) const {
-    const float2 pair = RESPONSE_LOAD(reinterpret_cast<const float2*>(strides_away(reference, offset(row), 1)));
+    const float2 pair = __ldcs(reinterpret_cast<const float2*>(strides_away(reference, offset(row), 1)));
     return {pair.x, pair.y};
   }
 

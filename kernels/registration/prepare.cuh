@@ -149,9 +149,6 @@ __global__ void __launch_bounds__(pass_threads)
   if (thread >= even_run || first + thread >= count) {
     return;
   }
-#ifdef SCALAR
-  if (quads != nullptr) { reinterpret_cast<float*>(quads)[index] = values[thread]; return; }
-#endif
   if (quads == nullptr) {
     even[index] = values[thread];
   } else {

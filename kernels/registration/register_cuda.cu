@@ -91,7 +91,7 @@ class RegisterCuda final : public Runner {
                .state = state_,
                .warped = setup.allocate<float>(count_of(layout_.output.size)),
                .parts = setup.allocate<Moments<float>>(3 * parts_per_axis),
-.parts_per_axis = parts_per_axis,
+               .parts_per_axis = parts_per_axis,
                .budget = voxels_per_launch};
     search_launches_ = static_cast<int>(ceil_div(most_cost, voxels_per_launch));
   }

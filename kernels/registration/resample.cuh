@@ -6,10 +6,8 @@
 
 namespace framering::registration::gpu {
 
-#ifndef TILE_W
-#define TILE_W 16
-#endif
-inline constexpr int tile_width = TILE_W;
+/// Squarer than a row, so that a turned tile still touches few cache lines.
+inline constexpr int tile_width = 16;
 inline constexpr int tile_height = cuda::warp_size / tile_width;
 
 /// The blocks that share some work, and the warps of each.
@@ -28,11 +26,11 @@ struct Pieces {
   Crew busy;
 
   /// Cuts lines so that the crew ends soonest, when starting a piece costs as much as `overhead` of its voxels.
-  static Pieces cut(int across, int beside, int line, int multiple, int overhead, const Crew& crew, int longest = 9999) {
+  static Pieces cut(int across, int beside, int line, int multiple, int overhead, const Crew& crew) {
     constexpr int schedulers = 4;
     Pieces best{};
     std::int64_t least = std::numeric_limits<std::int64_t>::max();
-    for (int length = multiple; length < line + multiple && length <= longest; length += multiple) {
+    for (int length = multiple; length < line + multiple; length += multiple) {
       const int count = across * beside * ceil_div(line, length);
       const std::int64_t cost = std::int64_t{ceil_div(count, crew.blocks * crew.warps)} * (length + overhead);
       if (cost < least) {
@@ -60,7 +58,7 @@ struct Pieces {
 };
 
 inline Pieces tile_pieces(const Size& size, const Crew& crew) {
-  return Pieces::cut(ceil_div(size[0], tile_width), ceil_div(size[1], tile_height), size[2], 1, 1, crew, getenv("LONGEST") ? atoi(getenv("LONGEST")) : 9999);
+  return Pieces::cut(ceil_div(size[0], tile_width), ceil_div(size[1], tile_height), size[2], 1, 1, crew);
 }
 
 /// Calls `visit(index, place)` for each voxel of a grid, with its place in the moving volume.
@@ -125,9 +123,6 @@ __device__ __forceinline__ float sample_image(const Image& image, const Cell& ce
 
 /// From the quads of `even_volume`.
 __device__ __forceinline__ float sample_quads(const float4* quads, const Size& size, const Cell& cell) {
-#ifdef SCALAR
-  return sample_image<Cubic::lagrange>({(float*)quads, size}, cell);
-#endif
   return sample_cubic<Cubic::lagrange>(size, cell, [&](int index) { return __ldg(quads + index); });
 }
 

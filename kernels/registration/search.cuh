@@ -15,10 +15,6 @@ struct State {
   History history;
   Search search;
   Equations equations;
-#ifdef PROFILE
-  int jobs;
-  int marks[8][8];
-#endif
 };
 
 /// Of the kernels that have one block.
@@ -69,10 +65,7 @@ static __global__ void __launch_bounds__(lone_threads)
 }
 
 /// One block a multiprocessor, with the 128 registers a thread that keep a sample's or four steps' loads in flight.
-#ifndef SEARCH_T
-#define SEARCH_T 512
-#endif
-inline constexpr int search_threads = SEARCH_T;
+inline constexpr int search_threads = 512;
 inline constexpr int search_warps = search_threads / cuda::warp_size;
 
 /// All that an iteration needs to know of its level.
@@ -116,10 +109,6 @@ __device__ __forceinline__ void warp_level(const LevelWork& work, const Warp& wa
   const Image moving = work.moving;
   if (const float4* quads = work.quads; quads != nullptr) {
     each_sample(work.level.size, work.tiles, warp, [&](int index, const Triple<float>& p) {
-#ifdef PREFETCH
-      { const Cell c = cell_of({p[0] + PREFETCH * warp.rows[0][2], p[1] + PREFETCH * warp.rows[1][2], p[2] + PREFETCH * warp.rows[2][2]});
-        asm volatile("prefetch.global.L1 [%0];" :: "l"(quads + moving.index(clamp_index(c.voxel[0], moving.size[0]), clamp_index(c.voxel[1] + (threadIdx.x & 16 ? 2 : -1), moving.size[1]), clamp_index(c.voxel[2] + 2, moving.size[2])))); }
-#endif
       warped[index] = contains(moving.size, p) ? sample_quads(quads, moving.size, cell_of(p)) : missing;
     });
   } else {
@@ -171,17 +160,6 @@ __device__ __forceinline__ void gather_equations(const SearchWork& work, const L
   __syncthreads();
 }
 
-#ifdef PROFILE
-#define MARK(n)                              \
-  if (blockIdx.x == 0 && threadIdx.x == 0) { \
-    int now = clock();               \
-    marks[n] = now - last;                   \
-    last = now;                              \
-  }
-#else
-#define MARK(n)
-#endif
-
 /// Every block solves the same equations and keeps its own copy of the search, which saves a barrier.
 static __global__ void __launch_bounds__(search_threads, 1) iterate(SearchWork work) {
   __shared__ Search search;
@@ -200,38 +178,22 @@ static __global__ void __launch_bounds__(search_threads, 1) iterate(SearchWork w
   copy_by_block(levels, *work.levels);
   copy_by_block(survey, work.state->moving);
   __syncthreads();
-#ifdef PROFILE
-  __shared__ int marks[8];
-  __shared__ int last; if (threadIdx.x == 0) last = clock();
-#endif
   while (search.level >= 0 && spent < work.budget) {
     const LevelWork& level = levels[search.level];
     if (threadIdx.x == 0) {
       warp = warp_of(search.matrix, level.level);
     }
     __syncthreads();
-    MARK(0)
     warp_level(level, warp, scale_of(survey, search.level), work.warped);
-    MARK(1)
     cooperative_groups::this_grid().sync();
-    MARK(2)
     measure_level(work, level);
-    MARK(3)
     cooperative_groups::this_grid().sync();
-    MARK(4)
     gather_equations(work, level, equations);
-    MARK(5)
     if (threadIdx.x == 0) {
       spent += level.cost;
       advance(search, work.method, level.level, equations);
     }
     __syncthreads();
-    MARK(6)
-#ifdef PROFILE
-    if (blockIdx.x == 0 && threadIdx.x == 0) {
-      for (int i = 0; i < 7; ++i) work.state->marks[&level - levels.data()][i] = marks[i];
-    }
-#endif
   }
   if (blockIdx.x == 0) {
     copy_by_block(work.state->search, search);
@@ -272,14 +234,6 @@ static __global__ void __launch_bounds__(lone_threads)
   sum_parts<lone_threads>(parts, overlap);
   if (threadIdx.x == 0) {
     end_search(state->search, method, finest, state->equations, overlap, state->history, report);
-#ifdef PROFILE
-    if (++state->jobs == 3)
-      for (int l = 0; l < method.levels; ++l) {
-        int* m = state->marks[l];
-        printf("level %d its %d: warp_of %d resample %d sync %d measure %d sync %d gather %d solve %d\n", l,
-               state->search.iterations[l], m[0], m[1], m[2], m[3], m[4], m[5], m[6]);
-      }
-#endif
   }
 }
 

@@ -32,6 +32,11 @@ inline constexpr float longest_reach = 3.0F;
 /// that it would replace.
 inline constexpr float warm_reach = 0.25F;
 
+/// On a coarse level, a few voxels whose phase wraps can keep the steps from ever settling. It ends after this many
+/// short steps in a row that do not halve the shortest so far; the next level would undo such detail anyway.
+inline constexpr int most_stalls = 5;
+inline constexpr float stall_reach = 0.5F;
+
 struct Search {
   /// From the reference's world to the moving volume's.
   Affine matrix;
@@ -43,6 +48,9 @@ struct Search {
   bool warm;
   std::array<int, max_levels> iterations;
   Trail trail;
+  /// Of this level: the reach that the next step must go below, and how many have failed to.
+  float reach_to_beat;
+  int stalls;
 };
 
 /// What a job leaves for the next. All zeros before the first.
@@ -143,12 +151,18 @@ FRAMERING_HD void advance(Search& search, const Method& method, const Level& lev
   if (done == 1) {
     search.trail = {};
   }
+  if (done == 1 || reach < search.reach_to_beat || reach > stall_reach) {
+    search.reach_to_beat = reach / 2;
+    search.stalls = 0;
+  } else {
+    ++search.stalls;
+  }
   if (!search.settled) {
     step = extrapolate(search.trail, step, reach, level.size);
   }
   const float gain = reach > longest_reach ? longest_reach / reach : 1.0F;
   search.matrix = search.matrix * update_of(step, gain, level, method.model);
-  if (search.settled || done >= method.iterations) {
+  if (search.settled || done >= method.iterations || (search.level > 0 && search.stalls == most_stalls)) {
     --search.level;
   }
 }

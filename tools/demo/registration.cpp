@@ -42,7 +42,8 @@ Array comparison(const Array& reference, const Array& moved, const Array& aligne
     for (const Array* volume : {&moved, &aligned}) {
       Array slice = middle_slice(*volume, axial);
       row.push_back(enlarge(colorize(slice, 0, brightest), zoom, zoom));
-      std::ranges::transform(slice.values<float>(), wanted.values<float>(), slice.values<float>().begin(), std::minus{});
+      std::ranges::transform(slice.values<float>(), wanted.values<float>(), slice.values<float>().begin(),
+                             std::minus{});
       row.push_back(enlarge(colorize(slice, -brightest / 3, brightest / 3, Colormap::diverging), zoom, zoom));
     }
   }
@@ -106,10 +107,11 @@ void align_scans(Demo& demo, std::mt19937& random) {
   const Geometry motion = HeadPose{{7, -8, 5}, {8, -5, 10}, {1.07, 0.95, 1.04}}.about();
   const Array reference = simulate::degrade(simulate::scan_head(grid), noise, 0, 0, random);
   const Array moved = simulate::degrade(simulate::scan_head(grid, motion), noise, shading, 0, random);
-  const std::vector<Array> outputs =
-      demo.run(concat("Two scans: affine, ", side, " voxels a side"), "register",
-               {.params = {{"model", "affine"}}, .resources = {ResourceData::of("reference", reference)}, .outputs = {"volume", "quality"}},
-               {moved});
+  const std::vector<Array> outputs = demo.run(concat("Two scans: affine, ", side, " voxels a side"), "register",
+                                              {.params = {{"model", "affine"}},
+                                               .resources = {ResourceData::of("reference", reference)},
+                                               .outputs = {"volume", "quality"}},
+                                              {moved});
   demo.say(concat("the correlation is ", std::round(outputs[1].values<double>()[0] * 1000) / 1000,
                   "; the difference that is left is the second scan's shading"));
   demo.save("register_affine.png", comparison(reference, moved, outputs[0]), comparison_caption);

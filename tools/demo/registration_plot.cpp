@@ -19,8 +19,8 @@ constexpr std::array<Colour, 3> axis_colours{{{200, 80, 20}, {0, 140, 100}, {20,
 /// 7 is the top left and 3 the bottom right, and a space lifts the pen.
 constexpr std::string_view lettered = "0123456789-DEGLMOUVXYZ";
 constexpr std::array<std::string_view, lettered.size()> strokes{
-    "79317",   "82",     "796413", "7931 46", "746 93", "974631", "971364", "793",   "79317 46", "647931", "46",
-    "786217", "9713 45", "971365", "713",     "17593",  "79317",  "7139",   "729",   "73 91",    "759 52", "7913"};
+    "79317",  "82",      "796413", "7931 46", "746 93", "974631", "971364", "793", "79317 46", "647931", "46",
+    "786217", "9713 45", "971365", "713",     "17593",  "79317",  "7139",   "729", "73 91",    "759 52", "7913"};
 
 class Canvas {
  public:
@@ -88,10 +88,12 @@ void draw_panel(Canvas& canvas, int top, std::string_view unit, simulate::Point 
   canvas.text(width - margin - 56, top + panel_height - 20, "VOLUME", ink);
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const Colour& colour = axis_colours[axis];
-    canvas.text(width - margin - 56 + 24 * static_cast<double>(axis), top + 14, std::string_view("XYZ").substr(axis, 1), colour);
+    canvas.text(width - margin - 56 + 24 * static_cast<double>(axis), top + 14, std::string_view("XYZ").substr(axis, 1),
+                colour);
     for (std::size_t volume = 0; volume < truth.size(); ++volume) {
       const std::size_t before = std::max<std::size_t>(volume, 1) - 1;
-      canvas.line(x_of(before), y_of((truth[before].*part)[axis]), x_of(volume), y_of((truth[volume].*part)[axis]), colour);
+      canvas.line(x_of(before), y_of((truth[before].*part)[axis]), x_of(volume), y_of((truth[volume].*part)[axis]),
+                  colour);
       canvas.dot(x_of(volume), y_of((found[volume].*part)[axis]), 3, colour);
     }
   }

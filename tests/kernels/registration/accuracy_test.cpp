@@ -11,6 +11,32 @@ using oracle::Interpolant;
 using oracle::Volume;
 using simulate::HeadPose;
 
+/// Two volumes and the oracle's equations. The moving grid is turned, so that every voxel is interpolated and some lie
+/// outside.
+struct EquationsCase {
+  EquationsCase(const Shape& shape, double voxel, Interpolant sampling, bool with_hole) : interpolant(sampling) {
+    std::mt19937 random(1);
+    const Frame grid = simulate::centred_grid(shape, {voxel, voxel, voxel});
+    Frame turned = grid;
+    turned.geometry = simulate::compose(HeadPose{{0.3 * voxel, 0, 0.2 * voxel}, {2, -1, 3}}.about(),
+                                        grid.geometry.value_or(Geometry{}));
+    const Geometry motion = HeadPose{{0.4 * voxel, -0.3 * voxel, 0.2 * voxel}, {0.2, 0.1, -0.3}}.about();
+    reference = simulate::degrade(simulate::scan_head(grid), 0.02, 0, 0, random);
+    moving = simulate::degrade(simulate::scan_head(turned, motion), 0.02, 0.1, 1, random);
+    if (with_hole) {
+      std::ranges::fill(moving.values<float>().last(2 * shape[1] * shape[2]), NAN);
+    }
+    const Volume even = oracle::remove_shading(Volume(reference));
+    expected = oracle::phase_equations(
+        oracle::respond(even), oracle::resample(oracle::remove_shading(Volume(moving)), even, {}, interpolant, NAN));
+  }
+
+  Interpolant interpolant;
+  Array reference;
+  Array moving;
+  std::array<double, 60> expected{};
+};
+
 class RegisterAccuracy : public RegisterTest {
  protected:
   /// The worst error over 20 seeded motions, with noise in both volumes and shading in the moving one.
@@ -35,30 +61,15 @@ class RegisterAccuracy : public RegisterTest {
     return simulate::scan_head(head_grid(), motion);
   }
 
-  /// The first iteration's A and h, each against its norm. The moving grid is turned, so that every voxel is
-  /// interpolated and some lie outside.
-  void expect_equations_of_oracle(const Frame& grid, Interpolant interpolant, bool with_hole) {
-    const double voxel = grid.geometry.value_or(Geometry{}).spacing(0);
-    Frame turned = grid;
-    turned.geometry = simulate::compose(HeadPose{{0.3 * voxel, 0, 0.2 * voxel}, {2, -1, 3}}.about(),
-                                        grid.geometry.value_or(Geometry{}));
-    const Array reference = simulate::degrade(simulate::scan_head(grid), 0.02, 0, 0, random);
-    const Geometry motion = HeadPose{{0.4 * voxel, -0.3 * voxel, 0.2 * voxel}, {0.2, 0.1, -0.3}}.about();
-    Array moving = simulate::degrade(simulate::scan_head(turned, motion), 0.02, 0.1, 1, random);
-    if (with_hole) {
-      std::ranges::fill(moving.values<float>().last(2 * grid.shape[1] * grid.shape[2]), NAN);
-    }
-    const char* interpolation = interpolant == Interpolant::linear ? "linear" : "cubic";
+  /// The first iteration's A and h, each against its norm.
+  void expect_equations(const EquationsCase& pair) {
+    const char* interpolation = pair.interpolant == Interpolant::linear ? "linear" : "cubic";
     const Alignment found =
-        align(reference, moving, {{"levels", 1}, {"iterations", 1}, {"interpolation", interpolation}});
-
-    const Volume even = oracle::remove_shading(Volume(reference));
-    const auto expected = oracle::phase_equations(
-        oracle::respond(even), oracle::resample(oracle::remove_shading(Volume(moving)), even, {}, interpolant, NAN));
+        align(pair.reference, pair.moving, {{"levels", 1}, {"iterations", 1}, {"interpolation", interpolation}});
     // Each entry is taken against the size of its row and column, so that the small ones count too.
     double worst = 0;
     for (std::size_t axis = 0; axis < 3; ++axis) {
-      const double* a = &expected[20 * axis];
+      const double* a = &pair.expected[20 * axis];
       for (const bool of_h : {false, true}) {
         double error = 0;
         double norm = 0;
@@ -69,7 +80,8 @@ class RegisterAccuracy : public RegisterTest {
             norm += a[n] * a[n] / scale;
           }
         }
-        EXPECT_LT(std::sqrt(error / norm), 1e-4) << (of_h ? "h" : "A") << " of axis " << axis << " on " << grid.shape;
+        EXPECT_LT(std::sqrt(error / norm), 1e-4)
+            << (of_h ? "h" : "A") << " of axis " << axis << " on " << pair.reference.frame;
         worst = std::max(worst, std::sqrt(error / norm));
       }
     }
@@ -79,16 +91,17 @@ class RegisterAccuracy : public RegisterTest {
 FRAMERING_ON_EACH_BACKEND(RegisterAccuracy);
 
 TEST_P(RegisterAccuracy, EquationsMatchTheOracleAtAwkwardSizes) {
-  expect_equations_of_oracle(simulate::centred_grid({10, 11, 10}, {3, 3, 3}), Interpolant::lagrange, false);
-  expect_equations_of_oracle(simulate::centred_grid({13, 17, 33}, {3, 3, 3}), Interpolant::linear, true);
-  expect_equations_of_oracle(simulate::centred_grid({23, 19, 59}, {3, 3, 3}), Interpolant::lagrange, true);
+  expect_equations({{10, 11, 10}, 3, Interpolant::lagrange, false});
+  expect_equations({{13, 17, 33}, 3, Interpolant::linear, true});
+  expect_equations({{23, 19, 59}, 3, Interpolant::lagrange, true});
 }
 
 TEST_P(RegisterAccuracy, EquationsMatchTheOracleAt256Cubed) {
   if (emulated() || !gpu_required()) {
-    GTEST_SKIP() << "the oracle takes 20 s and 2 GB, so this runs only under FRAMERING_REQUIRE_GPU=1";
+    GTEST_SKIP() << "the oracle takes 30 s and 2 GB, so this runs only under FRAMERING_REQUIRE_GPU=1";
   }
-  expect_equations_of_oracle(simulate::centred_grid({256, 256, 256}, {0.8, 0.8, 0.8}), Interpolant::lagrange, false);
+  static const EquationsCase for_both_backends({256, 256, 256}, 0.8, Interpolant::lagrange, false);
+  expect_equations(for_both_backends);
 }
 
 TEST_P(RegisterAccuracy, FindsRigidMotionsOfASimulatedHead) {

@@ -1,4 +1,5 @@
 // Outputs, series, grids that differ, missing voxels and input that cannot be registered.
+#include <bit>
 #include <numbers>
 
 #include "tests/kernels/registration/fixture.hpp"
@@ -259,6 +260,26 @@ TEST_P(Register, NanAndInfinityCountAsMissing) {
   };
   EXPECT_GT(holes(found.volume), holes(moving) * 7 / 10);
   EXPECT_LT(holes(found.volume), holes(moving) * 11 / 10);
+}
+
+TEST_P(Register, WildValuesFailOrScoreLowAndLeaveTheChannelUsable) {
+  const Array head = scan_head(small_grid());
+  Rig rig = open_on(head, head.frame, {{"model", "affine"}, {"warm_start", true}, {"iterations", 10}});
+  // Any float at all, and then noise from 0.5 to 2.
+  for (const auto& [kept, set] : {std::pair{~0U, 0U}, {0x00ffffffU, 0x3f000000U}}) {
+    Array wild(head.frame);
+    std::ranges::generate(wild.values<float>(), [this, mask = kept, ones = set] {
+      return std::bit_cast<float>(static_cast<std::uint32_t>((random() & mask) | ones));
+    });
+    try {
+      const Alignment found(rig.run({wild}));
+      EXPECT_LT(found.correlation, 0.3);
+      EXPECT_TRUE(std::ranges::all_of(found.motion, [](double value) { return std::isfinite(value); }));
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), Mentions("too little structure"));
+    }
+    EXPECT_LT(error_mm(head, Alignment(rig.run({head})), {}), 0.01);
+  }
 }
 
 TEST_P(Register, AnEmptyVolumeFailsItsJobAndNoOther) {
