@@ -25,7 +25,7 @@ class Tiffs : public WithFolder {
 
 TEST_F(Tiffs, EveryDtypeAndLayoutComesBackExactly) {
   for (const char* dtype : dtype_names) {
-    for (const Shape& shape : {Shape{3, 7}, Shape{2, 3, 7}, Shape{3, 7, 3}, Shape{2, 3, 7, 4}}) {
+    for (const Shape& shape : {Shape{3, 7}, Shape{2, 3, 7}, Shape{3, 7, 3}, Shape{3, 2, 2, 5}, Shape{2, 3, 7, 4}}) {
       const Array array = ramp(parse_dtype(dtype).value_or(uint8), shape);
       const Array back = load(save(path("a.TIFF"), array));
       EXPECT_EQ(back.frame, array.frame);

@@ -42,7 +42,9 @@ class CommandLine : public LoneCommandTest {
     const std::string script = R"(source "$1"; read -ra COMP_WORDS <<<"$2"; [[ $2 != *' ' ]] || COMP_WORDS+=('')
       COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); PATH=$3:$PATH; _framering; printf '%s\n' "${COMPREPLY[@]}")";
     const std::string file = std::filesystem::absolute("packaging/completion/" + line.substr(0, line.find(' ')));
-    return matches(finish(*launch("bash", {"-c", script, "bash", file, line, find_program("framering").parent_path()})).out, R"((\S+))");
+    return matches(
+        finish(*launch("bash", {"-c", script, "bash", file, line, find_program("framering").parent_path()})).out,
+        R"((\S+))");
   }
 
   /// `section` must name, and completion must offer, just the flags that the help of `words` has.
@@ -150,8 +152,8 @@ TEST_P(SmallCommands, KernelsAreListedAndDescribed) {
 }
 
 TEST_P(SmallCommands, ReloadTakesAGoodFileAndReportsABadOne) {
-  daemon().write_config("[pipeline.fresh]\nstages = [\"copy\"]\n");
-  succeed({"reload"});
+  daemon().write_config("[daemon]\nwait = \"hybrid\"\n[pipeline.fresh]\nstages = [\"copy\"]\n");
+  EXPECT_THAT(succeed({"reload"}), HasSubstr("wait takes effect when the daemon restarts"));
   daemon().write_config("[pipeline.broken]\nstages = [\"cpoy\"]\n");
   EXPECT_THAT(fail({"reload"}), Mentions("framering.toml:2", "cpoy"));
   EXPECT_THAT(succeed({"kernels"}), HasSubstr("fresh"));

@@ -1,5 +1,7 @@
 // `framering reload`.
+#include <framering/text.hpp>
 #include <iostream>
+#include <nlohmann/json.hpp>
 
 #include "tools/cli/daemon.hpp"
 
@@ -13,8 +15,11 @@ class Reload : public Command {
   void declare(Arguments& arguments) override { options_.declare_socket(arguments); }
 
   int run() override {
-    query(R"({"type": "reload"})", options_.socket, std::chrono::seconds(60));
+    const auto reply = nlohmann::json::parse(query(R"({"type": "reload"})", options_.socket, std::chrono::seconds(60)));
     std::cout << "The configuration is reloaded.\n";
+    if (const auto keys = reply.value("restart_needed", std::vector<std::string>()); !keys.empty()) {
+      std::cout << "The change to " << printable(list_of(keys, " and ")) << " takes effect when the daemon restarts.\n";
+    }
     return 0;
   }
 

@@ -51,7 +51,11 @@ Geometry geometry_of(const Header& header) {
     return std::isfinite(length) && length > 0 ? length : 1.0;
   };
   Geometry geometry = Geometry::from_spacing(step(1), step(2), step(3));
-  if (header.sform_code > 0) {
+  // Some writers set the code and leave the rows empty.
+  const auto has_column = [&](int i) {
+    return header.srow_x[i] != 0 || header.srow_y[i] != 0 || header.srow_z[i] != 0;
+  };
+  if (header.sform_code > 0 && has_column(0) && has_column(1) && has_column(2)) {
     std::copy_n(header.srow_x, 4, &geometry.matrix[0]);
     std::copy_n(header.srow_y, 4, &geometry.matrix[4]);
     std::copy_n(header.srow_z, 4, &geometry.matrix[8]);

@@ -56,8 +56,13 @@ class TiffSink : public Sink {
       const std::uint16_t alpha = EXTRASAMPLE_UNASSALPHA;
       TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, &alpha);
     }
-    if (layout_.frame.geometry) {
-      write_spacing(*layout_.frame.geometry);
+    if (const auto& geometry = layout_.frame.geometry) {
+      TIFFSetField(tiff, TIFFTAG_RESOLUTIONUNIT, RESUNIT_NONE);
+      TIFFSetField(tiff, TIFFTAG_XRESOLUTION, 1 / geometry->spacing(0));
+      TIFFSetField(tiff, TIFFTAG_YRESOLUTION, 1 / geometry->spacing(1));
+    }
+    if (pages_ == 0 && (pictures_.count > 1 || layout_.frame.geometry)) {
+      TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description().c_str());
     }
     for (std::size_t at = 0, strip = 0; at < picture.size(); at += rows * row_bytes, ++strip) {
       const auto bytes = static_cast<tmsize_t>(std::min(rows * row_bytes, picture.size() - at));
@@ -67,18 +72,20 @@ class TiffSink : public Sink {
     ++pages_;
   }
 
-  /// As ImageJ does, which is the common way to give a stack's third spacing.
-  void write_spacing(const Geometry& geometry) {
+  /// In ImageJ's words, which are the common way to give a stack's axes and its third spacing. It must
+  /// not say `images=`: ImageJ would then take the pages to lie side by side, without directories between them.
+  [[nodiscard]] std::string description() const {
     constexpr std::array units{"unit", "m", "mm", "micron"};
-    TIFFSetField(*tiff_, TIFFTAG_RESOLUTIONUNIT, RESUNIT_NONE);
-    TIFFSetField(*tiff_, TIFFTAG_XRESOLUTION, 1 / geometry.spacing(0));
-    TIFFSetField(*tiff_, TIFFTAG_YRESOLUTION, 1 / geometry.spacing(1));
-    if (pages_ == 0) {
-      const std::string description = concat("ImageJ=1.11a\nimages=", pictures_.count, "\nslices=", pictures_.count,
-                                             "\nunit=", units.at(static_cast<std::size_t>(layout_.details.unit)),
-                                             "\nspacing=", geometry.spacing(2), '\n');
-      TIFFSetField(*tiff_, TIFFTAG_IMAGEDESCRIPTION, description.c_str());
+    const Shape& shape = layout_.frame.shape;
+    const int stack_rank = shape.rank() - (pictures_.channels > 1 ? 3 : 2);
+    const std::int64_t frames = stack_rank == 2 ? shape[0] : 1;
+    std::string text = concat("ImageJ=1.11a\nslices=", pictures_.count / frames, '\n');
+    text += frames > 1 ? concat("frames=", frames, "\nhyperstack=true\n") : "";
+    if (const auto& geometry = layout_.frame.geometry) {
+      text += concat("unit=", units.at(static_cast<std::size_t>(layout_.details.unit)),
+                     "\nspacing=", geometry->spacing(2), '\n');
     }
+    return text;
   }
 
   OutputFile file_;

@@ -67,6 +67,10 @@ std::string imagej_value(const Tiff& tiff, const std::string& key) {
   return std::string(rest.substr(0, rest.find('\n')));
 }
 
+std::int64_t imagej_number(const Tiff& tiff, const std::string& key) {
+  return std::strtoll(imagej_value(tiff, key).c_str(), nullptr, 10);
+}
+
 /// A resolution in inches is nearly always a printer's default, so only centimetres and ImageJ's units count.
 void read_spacing(const Tiff& tiff, Source& source) {
   const double across = tiff.field<float>(TIFFTAG_XRESOLUTION, 0);
@@ -136,11 +140,13 @@ class TiffSource : public Source {
     details.colour = frame.shape.rank() == 3;
     page_elements_ = frame.shape.count();
     read_spacing(tiff_, *this);
-    imagej_pages_ = only_page ? 0 : std::strtoll(imagej_value(tiff_, "images").c_str(), nullptr, 10);
+    imagej_pages_ = only_page ? 0 : imagej_number(tiff_, "images");
+    imagej_volumes_ = imagej_number(tiff_, "frames");
+    imagej_slices_ = imagej_number(tiff_, "slices");
     first_strip_ = TIFFGetStrileOffset(tiff_, 0);
     list_pages(path, only_page.has_value());
     if (directories_.size() > 1) {
-      frame.shape = frame.shape.with_first(std::ssize(directories_));
+      frame.shape = stack_of(std::ssize(directories_));
     }
   }
 
@@ -166,7 +172,7 @@ class TiffSource : public Source {
         tiff_.field<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE) != COMPRESSION_NONE) {
       return nullptr;
     }
-    const Frame stack{frame.dtype, frame.shape.with_first(imagej_pages_), frame.geometry};
+    const Frame stack{frame.dtype, stack_of(imagej_pages_), frame.geometry};
     auto source = std::make_unique<RawSource>(std::make_unique<InputFile>(path), first_strip_, stack,
                                               TIFFIsByteSwapped(tiff_) != 0);
     source->details = details;
@@ -174,6 +180,14 @@ class TiffSource : public Source {
   }
 
  private:
+  /// `frame` is still that of one page.
+  [[nodiscard]] Shape stack_of(std::int64_t pages) const {
+    const bool is_series =
+        imagej_volumes_ > 1 && imagej_slices_ > 1 && Shape{imagej_volumes_, imagej_slices_}.count() == pages;
+    return is_series ? frame.shape.with_first(imagej_slices_).with_first(imagej_volumes_)
+                     : frame.shape.with_first(pages);
+  }
+
   void list_pages(const std::filesystem::path& path, bool only_one) {
     constexpr std::uint32_t not_a_page = FILETYPE_REDUCEDIMAGE | FILETYPE_MASK;
     InputFile file(path);
@@ -303,6 +317,8 @@ class TiffSource : public Source {
   std::vector<std::uint64_t> directories_;
   std::int64_t page_elements_ = 0;
   std::int64_t imagej_pages_ = 0;
+  std::int64_t imagej_volumes_ = 0;
+  std::int64_t imagej_slices_ = 0;
   std::uint64_t first_strip_ = 0;
   std::int64_t loaded_ = -1;
   Array pixels_;
