@@ -1,3 +1,4 @@
+#include <hdf5.h>
 #include <matio.h>
 
 #include "tests/formats/helpers.hpp"
@@ -44,6 +45,20 @@ TEST_F(Matlab, VariablesComeInMatlabsShapeFromEveryVersion) {
       EXPECT_THAT(numbers(formats::read_all(*formats::open_input(file + ":a:2", {1, 0}))), ElementsAre(5, 6));
     }
   }
+}
+
+TEST_F(Matlab, AClassNameMayBePaddedAsH5pyWritesIt) {
+  const hid_t file = H5Fopen(write(MAT_FT_MAT73, MAT_COMPRESSION_NONE).c_str(), H5F_ACC_RDWR, H5P_DEFAULT);
+  const hid_t text = H5Tcopy(H5T_C_S1);
+  H5Tset_size(text, 5);
+  H5Tset_strpad(text, H5T_STR_NULLPAD);
+  H5Adelete_by_name(file, "a", "MATLAB_class", H5P_DEFAULT);
+  const hid_t attribute =
+      H5Acreate_by_name(file, "a", "MATLAB_class", text, H5Screate(H5S_SCALAR), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+  ASSERT_GE(H5Awrite(attribute, text, "int16"), 0);
+  H5Aclose(attribute);
+  H5Fclose(file);
+  EXPECT_THAT(numbers(load(path("a.mat:a"))), ElementsAre(1, 3, 5, 2, 4, 6));
 }
 
 TEST_F(Matlab, AMissingOrWrongNameListsWhatThereIs) {

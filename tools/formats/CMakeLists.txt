@@ -13,6 +13,8 @@ target_link_libraries(framering_formats PUBLIC framering_internal PRIVATE ZLIB::
 find_package(TIFF 4.5 REQUIRED)
 find_path(MATIO_INCLUDE_DIR matio.h REQUIRED)
 find_library(MATIO_LIBRARY matio REQUIRED)
+find_path(HDF5_INCLUDE_DIR hdf5.h PATH_SUFFIXES hdf5/serial REQUIRED)
+find_library(HDF5_LIBRARY NAMES hdf5_serial hdf5 REQUIRED)
 # GDCMConfig.cmake also names programs and bindings that its package lacks.
 find_path(GDCM_INCLUDE_DIR gdcmImageReader.h PATH_SUFFIXES gdcm-3.0 gdcm-3.1 gdcm-3.2 gdcm REQUIRED)
 foreach(part MSFF DSED Common)
@@ -22,6 +24,8 @@ endforeach()
 
 # `open_input` and `create_output`, which add TIFF, DICOM and MATLAB.
 add_library(framering_all_formats STATIC any_file.cpp dicom.cpp dicom_image.cpp dicom_palette.cpp isolate.cpp
-            matlab.cpp tiff.cpp tiff_reader.cpp)
-target_include_directories(framering_all_formats SYSTEM PUBLIC ${GDCM_INCLUDE_DIR} ${MATIO_INCLUDE_DIR})
-target_link_libraries(framering_all_formats PUBLIC framering_formats TIFF::TIFF ${MATIO_LIBRARY} ${gdcm_libraries})
+            matlab.cpp matlab_5.cpp matlab_7_3.cpp tiff.cpp tiff_reader.cpp)
+target_include_directories(framering_all_formats SYSTEM PUBLIC ${GDCM_INCLUDE_DIR} ${MATIO_INCLUDE_DIR}
+                           ${HDF5_INCLUDE_DIR})
+target_link_libraries(framering_all_formats PUBLIC framering_formats TIFF::TIFF ${MATIO_LIBRARY} ${HDF5_LIBRARY}
+                      ${gdcm_libraries})

@@ -153,6 +153,12 @@ Array read_pixels(const std::string& name, const gdcm::Image& image) {
   }
   // GDCM counts the bytes in 32 bits.
   check_size(name, frame, std::numeric_limits<std::uint32_t>::max());
+  // GDCM gives these with their bytes out of order.
+  const gdcm::TransferSyntax syntax = image.GetTransferSyntax();
+  if ((syntax == gdcm::TransferSyntax::RLELossless && frame.shape.rank() == 4 && size_of(frame.dtype) > 1) ||
+      (syntax == gdcm::TransferSyntax::ExplicitVRBigEndian && size_of(frame.dtype) > 2)) {
+    throw bad_file(name, "DICOM pixels of ", frame, " in the transfer syntax ", syntax.GetString(), " cannot be read");
+  }
   const bool is_bits = format.GetBitsAllocated() == 1;
   const bool is_subsampled = image.GetPhotometricInterpretation() == gdcm::PhotometricInterpretation::YBR_FULL_422;
   const std::size_t needed = is_bits ? (frame.bytes() + 7) / 8 : is_subsampled ? frame.bytes() / 3 * 2 : frame.bytes();
@@ -168,9 +174,8 @@ Array read_pixels(const std::string& name, const gdcm::Image& image) {
     }
   } else if (image.GetBufferLength() != frame.bytes() ||
              !image.GetBuffer(reinterpret_cast<char*>(pixels.bytes.data()))) {
-    const char* syntax = image.GetTransferSyntax().GetString();
     throw bad_file(name, "its pixels are truncated or damaged, or their transfer syntax (",
-                   syntax != nullptr ? syntax : "unknown", ") cannot be decoded");
+                   syntax.GetString() != nullptr ? syntax.GetString() : "unknown", ") cannot be decoded");
   }
   return pixels;
 }

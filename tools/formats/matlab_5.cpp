@@ -1,0 +1,133 @@
+// MAT-files of versions 5 to 7, through matio.
+#include <matio.h>
+
+#include "tools/formats/file.hpp"
+#include "tools/formats/format.hpp"
+#include "tools/formats/matlab.hpp"
+
+namespace framering::formats::matlab {
+namespace {
+
+/// In the order of `DType`.
+constexpr std::array classes{MAT_C_UINT8, MAT_C_INT8,   MAT_C_UINT16, MAT_C_INT16,  MAT_C_UINT32,
+                             MAT_C_INT32, MAT_C_UINT64, MAT_C_INT64,  MAT_C_SINGLE, MAT_C_DOUBLE};
+
+/// matio reads a truncated variable as far as it goes, so the lengths are checked first.
+void check_lengths(InputFile& file) {
+  constexpr std::size_t header_bytes = 128;
+  const bool swapped = file.head(header_bytes).ends_with("MI");
+  for (std::uint64_t at = header_bytes; at < file.size();) {
+    std::array<std::uint32_t, 2> type_and_length{};
+    file.read(at, std::as_writable_bytes(std::span(type_and_length)));
+    at += sizeof type_and_length + (swapped ? __builtin_bswap32(type_and_length[1]) : type_and_length[1]);
+    file.expect(at);
+  }
+}
+
+Variable describe(const matvar_t& found) {
+  Variable variable{found.name != nullptr ? found.name : ""};
+  variable.is_struct =
+      found.class_type == MAT_C_STRUCT && std::count(found.dims, found.dims + found.rank, 1) == found.rank;
+  if (const auto* known = std::ranges::find(classes, found.class_type); known != classes.end()) {
+    variable.dtype = static_cast<DType>(known - classes.begin());
+    variable.is_complex = found.isComplex != 0;
+    variable.extents.assign(std::reverse_iterator(found.dims + found.rank), std::reverse_iterator(found.dims));
+  }
+  return variable;
+}
+
+void interleave(const matvar_t& variable, Array& array) {
+  const auto& parts = *static_cast<const mat_complex_split_t*>(variable.data);
+  visit_real(describe(variable).dtype.value_or(float64), [&]<typename From>(From) {
+    visit_as<std::complex<float>, std::complex<double>>(array.frame.dtype, [&]<typename To>(To) {
+      const auto* real = static_cast<const From*>(parts.Re);
+      const auto* imaginary = static_cast<const From*>(parts.Im);
+      for (To& value : array.values<To>()) {
+        value = To(*real++, *imaginary++);
+      }
+    });
+  });
+}
+
+class Version5 : public Contents {
+ public:
+  explicit Version5(const std::filesystem::path& path) : input_(path) {
+    check_lengths(input_);
+    // A variable that matio cannot make out must not stand in the way of another.
+    Mat_LogInitFunc("framering", [](int, char*) {});
+    file_.reset(Mat_Open(path.c_str(), MAT_ACC_RDONLY));
+    check(file_ != nullptr);
+    while (matvar_t* variable = Mat_VarReadNextInfo(file_.get())) {
+      variables_.emplace_back(variable, Mat_VarFree);
+    }
+  }
+
+  std::vector<Variable> list(const Route& route) override {
+    std::vector<Variable> found;
+    if (route.empty()) {
+      std::ranges::transform(variables_, std::back_inserter(found), [](const Owned& each) { return describe(*each); });
+      // MATLAB keeps the insides of objects in a variable without a name.
+      std::erase_if(found, [](const Variable& each) { return each.name.empty(); });
+      return found;
+    }
+    matvar_t* parent = follow(route);
+    for (unsigned index = 0; index < Mat_VarGetNumberOfFields(parent); ++index) {
+      if (const matvar_t* field = Mat_VarGetStructFieldByIndex(parent, index, 0)) {
+        found.push_back(describe(*field));
+      }
+    }
+    return found;
+  }
+
+  Array read(const Route& route, const Frame& frame) override {
+    // Whole numbers may be stored in one byte each, whatever their class.
+    if (static_cast<std::uint64_t>(frame.shape.count()) > input_.size() * InputFile::best_deflate_ratio) {
+      throw bad_file(input_.name(), "the file is truncated: ", input_.size(), " bytes cannot hold ", frame);
+    }
+    // matio reports damaged data only to its log, and carries on. Ending this child process is what reports it.
+    Mat_LogInitFunc("framering", [](int level, char*) {
+      if (level == MATIO_LOG_LEVEL_ERROR || level == MATIO_LOG_LEVEL_CRITICAL) {
+        std::_Exit(1);
+      }
+    });
+    check(Mat_VarReadDataAll(file_.get(), follow({route[0]})) == 0);
+    const matvar_t& variable = *follow(route);
+    check(variable.data != nullptr && (variable.isComplex != 0 || variable.nbytes == frame.bytes()));
+    Array array = allocate(input_.name(), frame);
+    if (variable.isComplex != 0) {
+      interleave(variable, array);
+    } else {
+      std::memcpy(array.bytes.data(), variable.data, array.bytes.size());
+    }
+    return array;
+  }
+
+ private:
+  using Owned = std::unique_ptr<matvar_t, decltype(&Mat_VarFree)>;
+
+  void check(bool succeeded) const {
+    if (!succeeded) {
+      throw bad_file(input_.name(), "it is damaged MATLAB data");
+    }
+  }
+
+  /// `route` is one that `list` has shown to exist.
+  [[nodiscard]] matvar_t* follow(const Route& route) const {
+    matvar_t* variable =
+        std::ranges::find(variables_, route[0], [](const Owned& each) { return describe(*each).name; })->get();
+    for (const std::string& field : std::span(route).subspan(1)) {
+      variable = Mat_VarGetStructFieldByName(variable, field.c_str(), 0);
+    }
+    return variable;
+  }
+
+  InputFile input_;
+  std::unique_ptr<mat_t, decltype(&Mat_Close)> file_{nullptr, Mat_Close};
+  std::vector<Owned> variables_;
+};
+
+}  // namespace
+
+std::unique_ptr<Contents> open_version_5(const std::filesystem::path& path) { return std::make_unique<Version5>(path); }
+
+}  // namespace framering::formats::matlab
