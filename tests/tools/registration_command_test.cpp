@@ -84,7 +84,7 @@ TEST_P(RegisterCommand, TheDemoWritesBeforeAndAfterAndAPlot) {
   EXPECT_THAT(succeed({"demo", "registration", "--seconds", "0.02", "-o", "shown"}),
               Mentions("48 jobs", "worst errors are 0.0", "correlation is 0.99"));
   for (const char* name : {"register_series.png", "register_motion.png", "register_affine.png"}) {
-    EXPECT_GT(load(path("shown") / name).frame.shape[1], 800) << name;
+    EXPECT_GT(load(path(concat("shown/", name))).frame.shape[1], 800) << name;
   }
 }
 

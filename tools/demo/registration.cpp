@@ -69,6 +69,7 @@ void correct_series(Demo& demo, std::mt19937& random) {
   const Array reference = scan({});
   std::vector<HeadPose> truth;
   std::vector<Array> series;
+  series.reserve(volumes);
   for (int volume = 0; volume < volumes; ++volume) {
     series.push_back(scan(truth.emplace_back(pose_at(volume))));
   }
