@@ -1,61 +1,117 @@
 #include "daemon/telemetry/telemetry.hpp"
 
+#include <future>
+
+#include "daemon/service/log.hpp"
+#include "daemon/telemetry/profile/profiler.hpp"
+
 namespace framering::telemetry {
+namespace {
 
-class Telemetry::Counters final : public engine::Observer {
- public:
-  void after_completion(const engine::BatchRecord& batch) override {
-    jobs.fetch_add(static_cast<std::uint64_t>(batch.job_count), std::memory_order_relaxed);
-  }
+/// NVML's calls go through the driver's locks, so readers share a reading this long.
+constexpr std::int64_t gpu_reading_life_ns = 900'000'000;
+constexpr std::chrono::seconds loop_patience{2};
 
-  std::atomic<std::uint64_t> jobs = 0;
-};
+}  // namespace
 
 Telemetry::Telemetry(control::Context& context, const service::Quarantine& quarantine)
-    : context_(context), quarantine_(quarantine) {
+    : context_(context), quarantine_(quarantine), traces_(context, ledger_) {
   context.server.handle("status", [this](const control::Call& call) { serve_status(call); });
+  context.server.handle("profile", [this](const control::Call& call) { serve_profile(call); });
+  context.server.handle("trace", [this](const control::Call& call) { traces_.serve(call); });
+  context.server.handle("record", [this](const control::Call& call) { serve_record(context_, ledger_, call); });
+  if (const std::string& address = context.config->daemon.http; !address.empty()) {
+    http_ =
+        std::make_unique<HttpServer>(address, HttpServer::Content{[this] { return report({}).prometheus_text(); },
+                                                                  [this] { return report({}).page_data(); },
+                                                                  [this] {
+                                                                    const std::string problem = device_problem();
+                                                                    return problem.empty() ? loop_problem() : problem;
+                                                                  }});
+    log::info("the live page and /metrics are at http://" + http_->address() + "/");
+  }
 }
-
-Telemetry::~Telemetry() = default;
 
 void Telemetry::opened(const std::shared_ptr<control::OpenChannel>& open) {
-  open->channel->observer = std::make_shared<Counters>();
-  open->channel->observer->time_every_batch = open->request.time_every_batch;
-  channels_[open->number] = open;
+  traces_.opened(ledger_.add(open, http_ != nullptr));
 }
 
-void Telemetry::closed(const control::OpenChannel& open) { channels_.erase(open.number); }
+void Telemetry::closed(const control::OpenChannel& open) {
+  traces_.closed(open.number);
+  ledger_.remove(open.number);
+}
 
-void Telemetry::serve_status(const control::Call& call) const {
-  wire::Json reply{{"backend", name_of(context_.device.info().backend)},
-                   {"channels", wire::Json::array()},
-                   {"refused", wire::Json::array()}};
-  const auto add_quota = [&](const char* name, const control::Quota& quota) {
-    reply["quotas"][name] = {
-        {"used", quota.used()}, {"limit", quota.limit().total}, {"user_limit", quota.limit().per_user}};
-  };
-  add_quota("pinned_bytes", context_.quotas.pinned_bytes);
-  add_quota("device_bytes", context_.quotas.device_bytes);
-  add_quota("channels", context_.quotas.channels);
-  add_quota("connections", context_.quotas.connections);
+std::string Telemetry::device_problem() const {
+  context_.device.bind_thread();
+  return context_.device.healthy() ? "" : "an error has ruined the device's context, and the daemon must restart";
+}
 
-  const auto may_see = [&](uid_t user) {
-    return user == call.peer().uid || call.peer().is_administrator(context_.admin_group);
-  };
-  for (const auto& [number, open] : channels_) {
-    if (may_see(open->peer.uid)) {
-      reply["channels"].push_back({{"id", number},
-                                   {"pipeline", open->request.spec.name},
-                                   {"jobs", static_cast<const Counters&>(*open->channel->observer).jobs.load()}});
-    }
+std::string Telemetry::loop_problem() const {
+  const auto answered = std::make_shared<std::promise<void>>();
+  const std::future<void> answer = answered->get_future();
+  context_.loop.post([answered] { answered->set_value(); });
+  return answer.wait_for(loop_patience) == std::future_status::ready ? "" : "the control socket is not being served";
+}
+
+std::optional<GpuReadings> Telemetry::read_gpu() {
+  const std::lock_guard lock(gpu_mutex_);
+  const DeviceInfo& device = context_.device.info();
+  if (device.backend == Backend::cuda && now_ns() - gpu_read_ns_ > gpu_reading_life_ns) {
+    gpu_ = (nvml_ ? *nvml_ : nvml_.emplace(device.uuid)).read();
+    gpu_read_ns_ = now_ns();
   }
+  return gpu_;
+}
+
+Report Telemetry::report(Audience audience) {
+  const auto quota = [](const char* name, const control::Quota& each) {
+    return Report::Quota{name, each.used(), each.limit().total, each.limit().per_user};
+  };
+  const control::Quotas& quotas = context_.quotas;
+  return {ledger_.snapshot(audience),
+          context_.device.info(),
+          device_problem(),
+          static_cast<double>(now_ns() - start_ns_) * 1e-9,
+          {quota("pinned_bytes", quotas.pinned_bytes), quota("device_bytes", quotas.device_bytes),
+           quota("channels", quotas.channels), quota("connections", quotas.connections)},
+          read_gpu()};
+}
+
+void Telemetry::serve_status(const control::Call& call) {
+  const Audience audience = Audience::of(call.peer(), context_.admin_group);
+  wire::Json more{{"pid", getpid()}, {"http", http_ ? http_->address() : ""}, {"refused", wire::Json::array()}};
   for (const service::Quarantine::Case& one : quarantine_.cases()) {
-    if (!one.verdict.empty() && may_see(one.channel.user)) {
-      reply["refused"].push_back(
+    if (!one.verdict.empty() && audience.sees(one.channel.user)) {
+      more["refused"].push_back(
           {{"pipeline", one.channel.pipeline}, {"uid", one.channel.user}, {"reason", one.verdict}});
     }
   }
-  call.reply(std::move(reply));
+  reader_.run([this, call, audience, more = std::move(more)] {
+    call.attempt([&] {
+      wire::Json status = report(audience).status();
+      status.update(more);
+      call.reply(std::move(status));
+    });
+  });
+}
+
+void Telemetry::serve_profile(const control::Call& call) {
+  const ChannelEntry entry = ledger_.find(wire::whole_number(call.body().at("channel"), "channel", 1, INT64_MAX),
+                                          Audience::of(call.peer(), context_.admin_group));
+  const auto batch = static_cast<int>(wire::whole_field(call.body(), "jobs", 1, 1, engine::max_batch_jobs));
+  // A kernel that faults or hangs is found out, and refused, only when it runs as a job.
+  if (entry.watch->stats().count(batches) == 0) {
+    throw Error(Code::misuse, "channel ", entry.id, " has not run a job yet; run one before asking for a profile");
+  }
+  if (profiling_.exchange(true)) {
+    throw Error(Code::limit, "another profile is being taken, and would spoil this one; try again in a few seconds");
+  }
+  context_.workers.run([this, call, batch, open = entry.open.lock()] {
+    call.attempt([&] {
+      const std::shared_ptr<void> until_done(nullptr, [this](void*) { profiling_ = false; });
+      call.reply(profile_channel(context_, *open, call.peer().uid, batch));
+    });
+  });
 }
 
 }  // namespace framering::telemetry

@@ -2,25 +2,45 @@
 #pragma once
 
 #include "daemon/control/channels.hpp"
+#include "daemon/telemetry/http_server.hpp"
+#include "daemon/telemetry/report.hpp"
+#include "daemon/telemetry/taps.hpp"
 
 namespace framering::telemetry {
 
 class Telemetry final : public control::ChannelListener {
  public:
   Telemetry(control::Context& context, const service::Quarantine& quarantine);
-  ~Telemetry();
 
   void opened(const std::shared_ptr<control::OpenChannel>& open) override;
   void closed(const control::OpenChannel& open) override;
 
  private:
-  class Counters;
+  void serve_status(const control::Call& call);
+  void serve_profile(const control::Call& call);
 
-  void serve_status(const control::Call& call) const;
+  // Any thread may call these.
+  [[nodiscard]] Report report(Audience audience);
+  [[nodiscard]] std::optional<GpuReadings> read_gpu();
+  [[nodiscard]] std::string device_problem() const;
+  [[nodiscard]] std::string loop_problem() const;
 
   control::Context& context_;
   const service::Quarantine& quarantine_;
-  std::map<std::uint64_t, std::shared_ptr<control::OpenChannel>> channels_;
+  const std::int64_t start_ns_ = now_ns();
+  Ledger ledger_;
+  Traces traces_;
+  std::atomic<bool> profiling_ = false;
+
+  std::mutex gpu_mutex_;
+  std::optional<Nvml> nvml_;
+  std::optional<GpuReadings> gpu_;
+  std::int64_t gpu_read_ns_ = 0;
+
+  // Last, because their threads use the rest. Readers have their own, so that they neither wait for channels that
+  // are opening nor delay them.
+  control::Workers reader_{"status", 1};
+  std::unique_ptr<HttpServer> http_;
 };
 
 }  // namespace framering::telemetry

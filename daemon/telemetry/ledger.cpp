@@ -1,0 +1,113 @@
+#include "daemon/telemetry/ledger.hpp"
+
+#include "daemon/control/channels.hpp"
+
+namespace framering::telemetry {
+namespace {
+
+ChannelEntry describe(const control::OpenChannel& open, const engine::Channel& channel) {
+  const engine::ChannelOptions& options = channel.options();
+  ChannelEntry entry{.id = open.number,
+                     .pipeline = open.request.spec.name,
+                     .producer = open.request.name,
+                     .published_as = open.request.publish,
+                     .pid = open.peer.pid,
+                     .uid = open.peer.uid,
+                     .priority = options.priority,
+                     .latest = options.latest,
+                     .deadline_ns = options.deadline_ns,
+                     .opened_ns = now_ns(),
+                     .slots = channel.layout().slots,
+                     .pinned_bytes = channel.layout().bytes,
+                     .device_bytes = channel.device_bytes()};
+  for (std::size_t port = 0; port < options.inputs.size(); ++port) {
+    entry.input_bytes += static_cast<std::size_t>(channel.input_layout(port).span);
+  }
+  for (const Resource& resource : channel.pipeline().resources()) {
+    entry.resource_bytes += resource.frame.bytes();
+  }
+  for (const Pipeline::Stage& stage : channel.pipeline().stages()) {
+    entry.stages.push_back({stage.name, stage.kernel->name});
+  }
+  return entry;
+}
+
+}  // namespace
+
+Audience Audience::of(const control::Peer& peer, std::optional<gid_t> admin_group) {
+  return {peer.is_administrator(admin_group) ? std::nullopt : std::optional(peer.uid)};
+}
+
+bool Ledger::PipelineEntry::covers(const ChannelEntry& channel) const {
+  return name == channel.pipeline && uid == channel.uid && priority == channel.priority && stages == channel.stages;
+}
+
+ChannelEntry Ledger::add(const std::shared_ptr<control::OpenChannel>& open, bool sample_timeline) {
+  engine::Channel& channel = open->channel.value();
+  ChannelEntry entry = describe(*open, channel);
+  entry.open = open;
+
+  const std::lock_guard lock(mutex_);
+  auto pipeline = std::ranges::find_if(pipelines_, [&](const PipelineEntry& each) { return each.covers(entry); });
+  if (pipeline == pipelines_.end()) {
+    pipeline = pipelines_.insert(pipeline, {entry.pipeline, entry.uid, entry.priority, entry.stages,
+                                            std::make_shared<Stats>(entry.stages, entry.opened_ns)});
+  }
+  ++pipeline->channels;
+  channel.observer = entry.watch = std::make_shared<ChannelWatch>(
+      entry.stages, pipeline->stats, ChannelWatch::Options{open->request.time_every_batch, sample_timeline});
+  return channels_[entry.id] = entry;
+}
+
+void Ledger::remove(std::uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  const ChannelEntry entry = std::move(channels_.extract(id).mapped());
+  entry.watch->close();
+  const auto pipeline = std::ranges::find_if(pipelines_, [&](const PipelineEntry& each) { return each.covers(entry); });
+  --pipeline->channels;
+  pipelines_.splice(pipelines_.end(), pipelines_, pipeline);
+  if (std::cmp_greater(std::ranges::count(pipelines_, 0, &PipelineEntry::channels), most_idle_pipelines)) {
+    pipelines_.erase(std::ranges::find(pipelines_, 0, &PipelineEntry::channels));
+  }
+}
+
+std::vector<ChannelEntry> Ledger::channels(Audience audience) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<ChannelEntry> seen;
+  for (const auto& [id, entry] : channels_) {
+    if (audience.sees(entry.uid)) {
+      seen.push_back(entry);
+    }
+  }
+  return seen;
+}
+
+ChannelEntry Ledger::find(std::uint64_t id, Audience audience) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = channels_.find(id);
+  if (found == channels_.end() || !audience.sees(found->second.uid)) {
+    throw Error(Code::invalid, "this user has no open channel ", id, "; `framering status` lists them");
+  }
+  return found->second;
+}
+
+Snapshot Ledger::snapshot(Audience audience) const {
+  const std::vector<ChannelEntry> entries = channels(audience);
+  std::unique_lock lock(mutex_);
+  const std::list<PipelineEntry> pipelines = pipelines_;
+  lock.unlock();
+
+  Snapshot snapshot{now_ns()};
+  snapshot.channels.reserve(entries.size());
+  for (const ChannelEntry& entry : entries) {
+    entry.watch->stats().add_to(snapshot.channels.emplace_back(Snapshot::Channel{entry}).summary, snapshot.now_ns);
+  }
+  for (const PipelineEntry& pipeline : pipelines) {
+    if (audience.sees(pipeline.uid)) {
+      pipeline.stats->add_to(snapshot.pipelines[pipeline.name], snapshot.now_ns);
+    }
+  }
+  return snapshot;
+}
+
+}  // namespace framering::telemetry

@@ -1,0 +1,14 @@
+// The daemon's status, fetched and laid out for a terminal.
+#pragma once
+
+#include "ipc/wire/message.hpp"
+
+namespace framering::cli {
+
+/// An empty `socket` means the default one.
+wire::Json fetch_status(const std::string& socket);
+std::string render_status(const wire::Json& status);
+/// Indented, and all ASCII, so that no name can steer a terminal.
+void print_json(const wire::Json& json);
+
+}  // namespace framering::cli
