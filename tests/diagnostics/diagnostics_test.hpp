@@ -52,14 +52,9 @@ class DiagnosticsTest : public CommandTest {
   }
 
   /// Starts `record` or `trace`, and waits until it says that it has begun.
-  std::unique_ptr<Process> begin(const Words& words, const std::function<void()>& prepare = {}) {
+  std::unique_ptr<Process> begin(const Words& words) {
     const std::string said = path(concat("said", ++begun_));
-    auto process = launch("framering", words, [&] {
-      dup2(creat(said.c_str(), S_IRWXU), STDERR_FILENO);
-      if (prepare) {
-        prepare();
-      }
-    });
+    auto process = launch("framering", words, [&] { dup2(creat(said.c_str(), S_IRWXU), STDERR_FILENO); });
     EXPECT_TRUE(eventually([&] { return read_file(said).ends_with('\n') || process->status(); }));
     return process;
   }

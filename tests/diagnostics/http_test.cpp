@@ -22,7 +22,7 @@ int free_port() {
 }
 
 /// The whole response; empty if nothing listens.
-std::string exchange(int port, const std::string& request) {
+std::string send_raw(int port, const std::string& request) {
   const Fd connection(::socket(AF_INET, SOCK_STREAM, 0));
   const sockaddr_in address = loopback(port);
   std::string response;
@@ -37,7 +37,7 @@ std::string exchange(int port, const std::string& request) {
 }
 
 std::string get(int port, const std::string& target, const std::string& host = "127.0.0.1") {
-  return exchange(port, concat("GET ", target, " HTTP/1.0\r\nHost: ", host, "\r\n\r\n"));
+  return send_raw(port, concat("GET ", target, " HTTP/1.0\r\nHost: ", host, "\r\n\r\n"));
 }
 
 std::string body_of(const std::string& response) {
@@ -68,12 +68,12 @@ TEST_P(Http, OnlyReadsAndOnlyForItsOwnNames) {
       EXPECT_THAT(get(port, target, host), StartsWith("HTTP/1.1 403")) << host;
     }
   }
-  EXPECT_THAT(exchange(port, "GET / HTTP/1.0\r\n\r\n"), StartsWith("HTTP/1.1 403"));
-  EXPECT_THAT(exchange(port, "POST /metrics HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999999999\r\n\r\n"),
+  EXPECT_THAT(send_raw(port, "GET / HTTP/1.0\r\n\r\n"), StartsWith("HTTP/1.1 403"));
+  EXPECT_THAT(send_raw(port, "POST /metrics HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999999999\r\n\r\n"),
               StartsWith("HTTP/1.1 405"));
-  EXPECT_THAT(exchange(port, "GET /healthz HTTP/1.1\r\nHost: localhost\r\nRange: bytes=9-9,0-0\r\n\r\n"),
+  EXPECT_THAT(send_raw(port, "GET /healthz HTTP/1.1\r\nHost: localhost\r\nRange: bytes=9-9,0-0\r\n\r\n"),
               testing::EndsWith("\r\nok\n"));
-  EXPECT_THAT(exchange(port, "nonsense\r\n\r\n"), StartsWith("HTTP/1.1 400"));
+  EXPECT_THAT(send_raw(port, "nonsense\r\n\r\n"), StartsWith("HTTP/1.1 400"));
   EXPECT_THAT(get(port, "/../frames"), StartsWith("HTTP/1.1 404"));
   EXPECT_THAT(get(port, "/status.json"), Not(testing::AnyOf(Mentions("\"pid\""), Mentions("\"uid\""))));
 }

@@ -17,7 +17,7 @@ class Recording : public DiagnosticsTest {
   /// Records that many `copy` jobs into "r".
   void record_copies(int frames, std::chrono::milliseconds pause = {}) {
     Channel channel = daemon().open("copy", copy_options());
-    const auto recorder = begin({"record", "-o", "r", "--frames", concat(frames)});
+    const auto recorder = begin({"record", "-o", "r", "--buffer", "1", "--frames", concat(frames)});
     for (int job = 0; job < frames; ++job) {
       round_trip(channel, job);
       std::this_thread::sleep_for(pause);
@@ -120,10 +120,9 @@ TEST_P(Recording, EndsBeforeAResourceUpdateThatItLost) {
 
 TEST_P(Recording, AFullDiskLeavesWholeFrames) {
   Channel channel = daemon().open("copy", copy_options(128));
-  const auto recorder = begin({"record", "-o", "r"}, [] {
-    const rlimit room{7000, 7000};
-    setrlimit(RLIMIT_FSIZE, &room);
-  });
+  const auto recorder = begin({"record", "-o", "r", "--buffer", "1"});
+  const rlimit room{7000, 7000};
+  ASSERT_EQ(prlimit(recorder->pid(), RLIMIT_FSIZE, &room, nullptr), 0);
   stream_copies(channel, [](std::uint64_t jobs) { return jobs < 20; });
   EXPECT_EQ(recorder->wait(), 1);
   EXPECT_THAT(said(), Mentions("cannot write", "holds the first 5 frames"));
@@ -132,7 +131,7 @@ TEST_P(Recording, AFullDiskLeavesWholeFrames) {
 
 TEST_P(Recording, AKilledRecorderLeavesItsFramesAndTheChannelGoesOn) {
   Channel channel = daemon().open("copy", copy_options());
-  const auto recorder = begin({"record", "-o", "r"});
+  const auto recorder = begin({"record", "-o", "r", "--buffer", "1"});
   stream_copies(channel, [](std::uint64_t jobs) { return jobs < 9; });
   ASSERT_TRUE(eventually([&] { return cli::Script(path("r")).frames == 9; }));
   recorder->signal(SIGKILL);
@@ -150,6 +149,7 @@ TEST_P(Recording, OpensUpToTheLastWholeFrameWhereverItIsCutOrDamaged) {
     std::string flipped = whole;
     flipped[length] ^= 0x40;
     for (const std::string& bytes : {whole.substr(0, length), length < 16 ? "" : flipped}) {
+      std::filesystem::remove(path("cut"));  // Overwriting makes some file systems flush.
       const std::string file = put("cut", bytes);
       if (length < first_frame) {
         EXPECT_THROW(cli::Script{file}, Error) << length;

@@ -14,8 +14,8 @@ using wire::Json;
 constexpr double saturated = 0.6;
 /// The slow paths of sinf and its kin take a few words of stack, which cost nothing.
 constexpr int harmless_local_bytes = 48;
-/// An empty kernel takes a third of this.
-constexpr double launch_bound_us = 4;
+/// An empty kernel takes half of this.
+constexpr double launch_bound_us = 5;
 /// With fewer of its warps resident, a multiprocessor seldom hides its waits.
 constexpr double low_occupancy = 0.25;
 
@@ -83,10 +83,12 @@ Link judge_link(const Json& stream, const Json& ceilings) {
           up >= down, std::max(up, down)};
 }
 
+double streaming_us(const Json& item) { return item.value("streaming_us", number(item, "time_us")); }
+
 double total_us(const Json& items) {
   double sum = 0;
   for (const Json& item : items) {
-    sum += number(item, "time_us");
+    sum += streaming_us(item);
   }
   return sum;
 }
@@ -96,7 +98,7 @@ Finding judge_compute(const Json& profile, const Json& items) {
   std::map<std::string, double> time_of;
   const auto key = [](const Json& item) { return item.value("stage", "") + '\n' + item.value("name", ""); };
   for (const Json& item : items) {
-    time_of[key(item)] += number(item, "time_us");
+    time_of[key(item)] += streaming_us(item);
   }
   const Json& worst = *std::ranges::max_element(
       items, {}, [&](const Json& item) { return std::pair(time_of[key(item)], number(item, "time_us")); });

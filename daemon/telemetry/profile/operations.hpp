@@ -42,7 +42,9 @@ struct Operation {
   std::size_t stage = 0;
   /// A kernel's name as the linker has it.
   std::string symbol;
+  /// With its start-up, as a profiler reports it; and without the part of that which a busy stream hides.
   double time_ns = 0;
+  double streaming_ns = 0;
   Footprint footprint;
   /// The device allocations that a kernel's arguments point into.
   std::vector<Allocation> reached;

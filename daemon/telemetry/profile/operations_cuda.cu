@@ -15,6 +15,8 @@
 namespace framering::telemetry {
 namespace {
 
+/// A launch takes this many for each thread, however few the code uses.
+constexpr int least_registers = 16;
 constexpr int copy_threads = 256;
 constexpr int copy_words_per_thread = 4;
 /// The first kernel waits this long, so that the host has handed over the whole graph before the timed part starts.
@@ -58,7 +60,7 @@ void check_driver(CUresult result, const char* what) {
 std::string find_occupancy_limit(const Footprint& kernel, int warps, const cudaDeviceProp& card) {
   // Each of a multiprocessor's four schedulers has a quarter of the registers, and hands them out 256 at a time.
   constexpr int schedulers = 4;
-  const int warp_registers = round_up(std::max(kernel.registers, 1) * cuda::warp_size, 256);
+  const int warp_registers = round_up(kernel.registers * cuda::warp_size, 256);
   const int by_registers = card.regsPerMultiprocessor / schedulers / warp_registers * schedulers / warps;
   const int by_size =
       std::min(card.maxThreadsPerMultiProcessor / cuda::warp_size / warps, card.maxBlocksPerMultiProcessor);
@@ -76,7 +78,7 @@ Footprint find_footprint(CUfunction function, const CUDA_KERNEL_NODE_PARAMS& lau
   };
   Footprint kernel{{launch.gridDimX, launch.gridDimY, launch.gridDimZ},
                    {launch.blockDimX, launch.blockDimY, launch.blockDimZ},
-                   attribute(CU_FUNC_ATTRIBUTE_NUM_REGS),
+                   std::max(attribute(CU_FUNC_ATTRIBUTE_NUM_REGS), least_registers),
                    attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES),
                    attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) + static_cast<int>(launch.sharedMemBytes)};
   const auto threads = static_cast<int>(launch.blockDimX * launch.blockDimY * launch.blockDimZ);
@@ -292,7 +294,8 @@ std::vector<Operation> time_operations(Device& device, Stream stream, std::size_
     }
   }
   for (std::size_t step = 0; step < operations.size(); ++step) {
-    operations[step].time_ns = std::max(interquartile_mean(times[step]) - interquartile_mean(reading_costs), 1.0);
+    operations[step].time_ns = interquartile_mean(times[step]);
+    operations[step].streaming_ns = std::max(operations[step].time_ns - interquartile_mean(reading_costs), 0.0);
   }
   return operations;
 }

@@ -170,6 +170,7 @@ Json describe(const Operation& operation, const std::string& stage, const DebugC
             {"kind", kind},
             {"name", kind},
             {"time_us", operation.time_ns / 1000},
+            {"streaming_us", operation.streaming_ns / 1000},
             {"bytes", operation.bytes}};
   if (operation.kind == Operation::Kind::kernel) {
     const Footprint& kernel = operation.footprint;
