@@ -59,11 +59,20 @@ FRAMERING_HD T clamped(T value, T least, T most) {
 #endif
 }
 
+/// From 0 to `most`; NaN gives one of the two. Comparing the bits keeps GCC from making branches that it cannot vectorise.
+FRAMERING_HD float zero_to(float most, float value) {
+#ifdef __CUDA_ARCH__
+  return clamped(value, 0.0F, most);
+#else
+  return bits_as<float>(clamped(bits_as<int>(value), 0, bits_as<int>(most)));
+#endif
+}
+
 FRAMERING_HD float saturate(float value) {
 #ifdef __CUDA_ARCH__
   return __saturatef(value);
 #else
-  return clamped(value, 0.0F, 1.0F);
+  return zero_to(1, value);
 #endif
 }
 
@@ -174,13 +183,13 @@ FRAMERING_HD int table_entry(const Shading& shading, T value) {
     return clamped(value - shading.table_first, 0, shading.table_last);
   } else {
     const float entry = value - static_cast<float>(shading.table_first) + 0.5F;
-    return static_cast<int>(clamped(entry, 0.0F, static_cast<float>(shading.table_last)));
+    return static_cast<int>(zero_to(static_cast<float>(shading.table_last), entry));
   }
 }
 
 /// 1 / (1 + exp(-x)) within 1e-5, in a form that compilers vectorise.
 FRAMERING_HD float logistic(float x) {
-  const float y = clamped(x, -12.0F, 12.0F) * (-1.0F / 16);
+  const float y = (12 - zero_to(24, x + 12)) * (1.0F / 16);
   float power = 1 + y * (1 + y * (1.0F / 2 + y * (1.0F / 6 + y * (1.0F / 24))));
   power *= power;
   power *= power;
@@ -306,7 +315,7 @@ FRAMERING_HD std::uint32_t to_pixel(const Shading& shading, const Sums& sums) {
   }
   // Halves round up, as in DICOM viewers: the excess breaks ties that would go to the even side.
   constexpr float excess = 0x1p-12F;
-  const auto level = [](float channel) { return round_to_small(clamped(channel + excess, 0.0F, 255.0F)); };
+  const auto level = [](float channel) { return round_to_small(zero_to(255, channel + excess)); };
   return in_output_order(shading,
                          level(colour.r) | level(colour.g) << 8U | level(colour.b) << 16U | level(colour.a) << 24U);
 }

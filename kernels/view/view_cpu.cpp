@@ -35,6 +35,20 @@ struct alignas(64) RunSums {
   }
 };
 
+/// Calls `loop(mix, shading)` with the mix and the window's shape known to the compiler, which needs that to vectorise.
+template <typename Loop>
+void specialise(Shading shading, const Loop& loop) {
+  visit_mix(shading.mix, [&](auto mix) {
+    if ((mix == Mix::curve || mix == Mix::values) && shading.sigmoid) {
+      shading.sigmoid = true;
+      loop(mix, shading);
+    } else {
+      shading.sigmoid = false;
+      loop(mix, shading);
+    }
+  });
+}
+
 /// Adds values with `weights[n]`, or if there are none with `weight`.
 template <Mix mix, typename T>
 void add_run_as(RunSums& sums, const Shading shading, const T* elements, const float* weights, float weight,
@@ -56,7 +70,7 @@ void add_run_as(RunSums& sums, const Shading shading, const T* elements, const f
 
 FRAMERING_VECTORISED void add_values(RunSums& sums, const Shading& shading, const float* values, const float* weights,
                                      float weight, int count) {
-  visit_mix(shading.mix, [&](auto mix) { add_run_as<mix>(sums, shading, values, weights, weight, count); });
+  specialise(shading, [&](auto mix, const Shading& known) { add_run_as<mix>(sums, known, values, weights, weight, count); });
 }
 
 FRAMERING_VECTORISED void add_texels(RunSums& sums, const Shading& shading, const Texel* texels, float weight,
@@ -68,14 +82,16 @@ FRAMERING_VECTORISED void add_texels(RunSums& sums, const Shading& shading, cons
   }
 }
 
-FRAMERING_VECTORISED void round_run(const RunSums& sums, const Shading& original, std::uint32_t* pixels, int count) {
-  const Shading shading = original;
-  visit_mix(shading.mix, [&](auto mix) {
+template <Mix mix>
+void round_run_as(const RunSums& sums, const Shading shading, std::uint32_t* pixels, int count) {
 #pragma GCC ivdep
-    for (int n = 0; n < count; ++n) {
-      pixels[n] = to_pixel<mix>(shading, sums.get(n));
-    }
-  });
+  for (int n = 0; n < count; ++n) {
+    pixels[n] = to_pixel<mix>(shading, sums.get(n));
+  }
+}
+
+FRAMERING_VECTORISED void round_run(const RunSums& sums, const Shading& shading, std::uint32_t* pixels, int count) {
+  specialise(shading, [&](auto mix, const Shading& known) { round_run_as<mix>(sums, known, pixels, count); });
 }
 
 FRAMERING_VECTORISED void convert_run(const Source& source, int job, int row, int first, int count, float* values) {
