@@ -17,12 +17,17 @@ std::pair<std::int64_t, std::int64_t> affected(const LevelAxis& axis, std::int64
 
 }  // namespace
 
-int level_for(double zoom) {
+int level_for(double zoom, double picture_pixels, Edge edge) {
   int level = 0;
   while (level < top_level && zoom * nominal_size(level) * widest_footprint < 1) {
     ++level;
   }
-  return level;
+  // Within a border the image bounds the work. Without one, a picture far larger than any screen could take seconds;
+  // it makes do with a footprint of 2 texels or more.
+  constexpr double most_taps = 0x1p33;
+  const double span = 1 / (zoom * nominal_size(level));
+  const bool too_long = edge != Edge::border && picture_pixels * span * span > most_taps;
+  return too_long && span >= 8 && level < top_level ? level + 1 : level;
 }
 
 LevelAxis::LevelAxis(int pixels, int level, Edge edge) : count(pixels) {

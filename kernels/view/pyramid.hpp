@@ -15,7 +15,8 @@ inline constexpr double widest_footprint = 24;
 /// The level that `least_zoom` reads.
 inline constexpr int top_level = 8;
 
-int level_for(double zoom);
+/// The level that a picture of so many pixels reads.
+int level_for(double zoom, double picture_pixels, Edge edge);
 
 /// One axis of a level, in pixels of the image.
 struct LevelAxis {

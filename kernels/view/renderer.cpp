@@ -135,7 +135,8 @@ void Renderer::run(const Batch& batch) {
     pass.ramps = ramps_;
     pass.ramp_stride = resident ? 0 : 1;
   }
-  const int level = scene_.filter == Filter::area ? level_for(scene_.zoom) : 0;
+  const int level =
+      scene_.filter == Filter::area ? level_for(scene_.zoom, 1.0 * scene_.width * scene_.height, pass.source.edge) : 0;
   for (int finer = 1; finer <= level; ++finer) {
     refresh_level(pass, finer, batch.stream);
   }

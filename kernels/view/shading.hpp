@@ -59,7 +59,8 @@ FRAMERING_HD T clamped(T value, T least, T most) {
 #endif
 }
 
-/// From 0 to `most`; NaN gives one of the two. Comparing the bits keeps GCC from making branches that it cannot vectorise.
+/// From 0 to `most`; NaN gives one of the two. Comparing the bits keeps GCC from making branches that it cannot
+/// vectorise.
 FRAMERING_HD float zero_to(float most, float value) {
 #ifdef __CUDA_ARCH__
   return clamped(value, 0.0F, most);

@@ -70,7 +70,8 @@ void add_run_as(RunSums& sums, const Shading shading, const T* elements, const f
 
 FRAMERING_VECTORISED void add_values(RunSums& sums, const Shading& shading, const float* values, const float* weights,
                                      float weight, int count) {
-  specialise(shading, [&](auto mix, const Shading& known) { add_run_as<mix>(sums, known, values, weights, weight, count); });
+  specialise(shading,
+             [&](auto mix, const Shading& known) { add_run_as<mix>(sums, known, values, weights, weight, count); });
 }
 
 FRAMERING_VECTORISED void add_texels(RunSums& sums, const Shading& shading, const Texel* texels, float weight,

@@ -90,7 +90,7 @@ TEST_P(ViewPicture, AwkwardSizesMatchTheOracle) {
 
 /// Large enough that the GPU keeps the table in shared memory: whole, in part, and in three bytes an entry.
 TEST_P(ViewPicture, WholeWindowsMatchTheOracle) {
-  const int scale = emulated() || GetParam() == Backend::cpu ? 4 : 1;
+  const int scale = emulated() || GetParam() == Backend::cpu ? 5 : 1;
   const Array image = simulate::noise_image(3001 / scale, 2499 / scale);
   for (const auto& [entries, columns] : {std::pair(4095, 4), {65536, 4}, {65531, 3}}) {
     const Array lut = simulate::random_table(entries, columns);

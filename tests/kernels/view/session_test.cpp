@@ -1,4 +1,5 @@
 // One channel over many frames: live parameters, batches, replaced resources, and the limits.
+#include "kernels/view/pyramid.hpp"
 #include "tests/kernels/view/fixture.hpp"
 
 namespace framering::test {
@@ -154,6 +155,14 @@ TEST_P(ViewSession, TheExtremesOfZoomAndCentreGiveTheRightPicture) {
   expect_exact(image, nullptr, with(tiled, {{"filter", "bilinear"}, {"center", {0.7, 0.7}}}));
   EXPECT_EQ(show(image, nullptr, {{"rotate_deg", 1e30}}).bytes,
             show(image, nullptr, {{"rotate_deg", std::fmod(1e30, 360)}}).bytes);
+}
+
+TEST(ViewPyramid, OnlyAnEnormousUnborderedPictureTradesExactnessForTime) {
+  EXPECT_EQ(view::level_for(0.042, 3840 * 2160, view::Edge::wrap), 0);
+  EXPECT_EQ(view::level_for(0.042, 1e9, view::Edge::border), 0);
+  EXPECT_EQ(view::level_for(0.042, 1e9, view::Edge::wrap), 1);
+  EXPECT_EQ(view::level_for(0.13, 1e9, view::Edge::wrap), 0);
+  EXPECT_EQ(view::level_for(view::least_zoom, 1e9, view::Edge::clamp), view::top_level);
 }
 
 TEST_P(ViewSession, AWildLiveValueFailsOneFrameAndNamesTheParameter) {
