@@ -65,7 +65,8 @@ TEST_P(RunCommand, TheHighestRankThatFitsIsOneJob) {
   succeed({"run", "distance", "masks.nii", "--set", "signed=false", "-o", "all.nii"});
   EXPECT_EQ(load(path("all.nii")).frame, (Frame{float32, masks.frame.shape, masks.frame.geometry}));
   EXPECT_THAT(numbers(load(path("all.nii"))), ElementsAre(0, 3, 4, 5, 3, 0, 5, 4, 4, 5, 0, 3));
-  succeed({"run", "distance", "masks.nii:1", "--set", "signed=false", "-o", "one.npy"});
+  EXPECT_EQ(framering({"run", "distance", "masks.nii:1", "--set", "signed=false", "-o", "one.npy"}).err,
+            concat("\"one.npy\": distance.distance, float32 [2, 1, 2], on ", name_of(GetParam()), '\n'));
   EXPECT_THAT(numbers(load(path("one.npy"))), ElementsAre(3, 0, 5, 4));
 }
 

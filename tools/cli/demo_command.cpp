@@ -16,7 +16,7 @@ class DemoCommand : public Command {
     for (const auto& [family, run] : demo::all_demos()) {
       families.push_back(family);
     }
-    families.emplace_back("all");
+    families.insert(families.end(), {"register", "all"});
     arguments.choice("FAMILY", families, family_, "The kernels to show");
     arguments.text("-o,--output", "FOLDER", folder_, "Where the pictures go (default " + folder_ + ")");
     arguments.number("--seconds", "S", seconds_, 0.01, 1e6, "How long each measurement streams");
@@ -24,6 +24,8 @@ class DemoCommand : public Command {
   }
 
   int run() override {
+    // The other families of one kernel bear its name already.
+    family_ = family_ == "register" ? "registration" : family_;
     if (family_ != "all" && !demo::all_demos().contains(family_)) {
       throw Error(Code::invalid, "this build has no ", family_, " demo");
     }

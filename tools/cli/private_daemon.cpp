@@ -140,7 +140,15 @@ void PrivateDaemon::throw_if_ended() const {
   std::string log(shown_bytes, '\0');
   const off_t start = std::max<off_t>(0, lseek(log_.get(), 0, SEEK_END) - shown_bytes);
   log.resize(std::max<ssize_t>(0, pread(log_.get(), log.data(), log.size(), start)));
-  throw Error(Code::unavailable, "the private daemon stopped:\n", log);
+  std::string message = "the private daemon stopped:";
+  std::istringstream lines(log);
+  for (std::string line; std::getline(lines, line);) {
+    // A line of its log begins with the time and its name.
+    constexpr std::string_view name = " frameringd ";
+    const std::size_t at = line.starts_with("2") ? line.find(name) : std::string::npos;
+    message += '\n' + line.substr(at == std::string::npos ? 0 : at + name.size());
+  }
+  throw Error(Code::unavailable, message);
 }
 
 }  // namespace framering::cli

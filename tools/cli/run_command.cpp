@@ -136,9 +136,10 @@ class Run : public Command {
     throw_if_interrupted();
     for (const Output& output : outputs) {
       output.sink->commit();
-      if (!output.sink->remark.empty()) {
-        std::cerr << "framering: " << formats::name_of(output.path) << ": " << output.sink->remark << '\n';
-      }
+      const std::string& remark = output.sink->remark;
+      std::cerr << concat(formats::name_of(output.path), ": ", printable(output.name), ", ",
+                          layout_of(workload, output).frame, ", on ", daemon.backend(), remark.empty() ? "" : "; ",
+                          remark, '\n');
     }
     return 0;
   }
