@@ -241,7 +241,11 @@ class TiffSource : public Source {
     const std::int64_t down =
         tiff_.field<std::uint32_t>(tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP, page_.height);
     const tmsize_t row_bytes = tiled ? TIFFTileRowSize(tiff_) : TIFFScanlineSize(tiff_);
-    Array block = allocate(name, {uint8, {tiled ? down : std::min(down, page_.height), row_bytes}});
+    // A tile may overhang a small page, but not without bounds.
+    constexpr std::size_t overhang_bytes = std::size_t{256} << 20U;
+    const Frame block_frame{uint8, {tiled ? down : std::min(down, page_.height), row_bytes}};
+    check_size("a tile of " + name, block_frame, 2 * pixels_.bytes.size() + overhang_bytes);
+    Array block = allocate(name, block_frame);
     const std::size_t element = size_of(pixels_.frame.dtype);
     const std::size_t planes = planar ? page_.samples : 1;
     for (std::size_t plane = 0; plane < planes; ++plane) {
