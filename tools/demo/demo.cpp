@@ -70,6 +70,13 @@ std::vector<Array> Demo::run(const std::string& title, const std::string& pipeli
   for (std::uint32_t port = 0; port < channel->output_count(); ++port) {
     outputs.push_back(first.copy(port));
   }
+  // Streaming jobs that are this slow would only repeat what the first has shown.
+  if (const Duration took = first.timing().total(); !on_gpu() && took.count() > duration_ns_ / 2) {
+    const double took_us = static_cast<double>(took.count()) * 1e-3;
+    say(concat("rate ", cli::readable(1e6 / took_us), " jobs a second; latency ", cli::readable_time(took_us),
+               ", of one job"));
+    return outputs;
+  }
   first.release();
   const cli::Histogram latency = measure(*channel, duration_ns_ / 2).latency;
 
