@@ -1,7 +1,7 @@
 // One launch for each axis; blockIdx.y is the job.
 // - Rows: a warp owns a row, and keeps its edges as bits. Memory bandwidth limits it.
 // - Columns: a block owns a tile of neighbouring columns in shared memory, and a thread owns a segment of one of them.
-//   Arithmetic limits it. A tile is small, so a block ends within microseconds and an urgent stream gets its turn.
+//   Arithmetic limits it. A tile is small, so its block ends soon and an urgent stream gets its turn.
 #include <algorithm>
 #include <bit>
 
