@@ -1,4 +1,4 @@
-// A task is a short run of pixels in one row. For each pixel, vector lanes are the channels that may hear it: they
+// A task is a tile of pixels. For each pixel, vector lanes are the channels that may hear it: they
 // work out sample indices and complex weights, once for all frames. Each frame then takes one 16-byte load and two
 // multiply-adds per term, which avoids gathers.
 #include "kernels/device/parallel.hpp"
@@ -7,7 +7,8 @@
 namespace framering::ultrasound {
 namespace {
 
-constexpr int tile_columns = 16;
+constexpr int tile_side = 8;
+constexpr int tile_pixels = tile_side * tile_side;
 /// Frames that share one computation of the weights; their traces still fit the cache.
 constexpr int frames_per_task = 8;
 constexpr int lanes = 16;
@@ -15,6 +16,7 @@ constexpr int lanes = 16;
 constexpr int capacity = 256;
 
 using Quad = float __attribute__((vector_size(16)));
+using Octet = float __attribute__((vector_size(32)));
 
 /// Converted frames. Each trace has its end samples repeated, once before it and twice after.
 struct Padded {
@@ -27,26 +29,27 @@ struct Listeners {
   template <typename T>
   using Column = std::array<T, capacity>;
 
+  alignas(64) Column<float> x, y, z, facing_x, facing_z;
+  /// Where the trace begins in a padded frame.
+  Column<std::uint32_t> start;
   int count = 0;
-  Column<float> x, y, z, facing_x, facing_z;
-  Column<int> trace;
 
-  void add(const Element& element, int trace_index) {
+  void add(const Element& element, std::uint32_t trace_start) {
     x[count] = element.at.x;
     y[count] = element.at.y;
     z[count] = element.at.z;
     facing_x[count] = element.facing_x;
     facing_z[count] = element.facing_z;
-    trace[count++] = trace_index;
+    start[count++] = trace_start;
   }
 };
 
 template <int Taps>
 struct Terms {
-  /// Where the first tap lies in the padded trace.
-  std::array<int, capacity> slot;
+  /// Where the first tap lies in a padded frame.
+  std::array<std::uint32_t, capacity> first_tap;
   /// For each two taps and each term: re and im of the one weight, then of the other.
-  std::array<std::array<float, 4 * capacity>, Taps / 2> weights;
+  alignas(64) float weights[Taps / 2][capacity][4];
 };
 
 template <int Taps, bool Shaped>
@@ -55,100 +58,123 @@ void weigh(const Focusing focusing, const Listeners& listeners, Point p, Arrival
   const float nearest = focusing.interpolation == Interpolation::nearest ? 1 : 0;
   const float directive = focusing.half_width >= 0 ? 1 : 0;
   const int count = round_up(listeners.count, lanes);
-#pragma omp simd simdlen(lanes)
+  alignas(64) Listeners::Column<float> positions, gains, cycles;
+  // Two short loops overlap their iterations better than one long one. No `omp simd`: under it GCC keeps structs in
+  // memory, and gives up.
   for (int i = 0; i < count; ++i) {
     const Sight sight =
         sight_from({{listeners.x[i], listeners.y[i], listeners.z[i]}, listeners.facing_x[i], listeners.facing_z[i]}, p);
     const float wanted = sight.distance * focusing.samples_per_metre + arrival.sample;
     const float position = lesser(greater(wanted, 0), last);
-    float weight = (position == wanted ? 1.0F : 0.0F) * (in_aperture(focusing, sight) ? 1.0F : 0.0F);
+    const float counts = (position == wanted ? 1.0F : 0.0F) * (in_aperture(focusing, sight) ? 1.0F : 0.0F);
+    float weight = counts;
     if constexpr (Shaped) {
       weight *= window_weight(focusing, sight) * (1 + directive * (directivity_weight(focusing, sight) - 1));
     }
-    const float re = weight * turn(sight.distance * focusing.cycles_per_metre + arrival.cycles).re;
-    const float im = weight * turn(sight.distance * focusing.cycles_per_metre + arrival.cycles).im;
+    positions[i] = position;
+    gains[i] = weight;
+    // An unused channel is too far away for its phase to be finite.
+    cycles[i] = counts * sight.distance * focusing.cycles_per_metre + arrival.cycles;
+  }
+  for (int i = 0; i < count; ++i) {
+    const float position = positions[i];
+    const Complex rotation = turn(cycles[i]);
     const auto below = static_cast<int>(position + 0.5F * nearest);
     const float fraction = (position - static_cast<float>(below)) * (1 - nearest);
-    terms.slot[i] = below + (Taps == 2 ? 1 : 0);
+    terms.first_tap[i] = listeners.start[i] + below + (Taps == 2 ? 1 : 0);
     for (int tap = 0; tap < Taps; ++tap) {
       const float share = Taps == 4  ? cubic_weight(fraction + static_cast<float>(1 - tap))
                           : tap == 0 ? 1 - fraction
                                      : fraction;
-      terms.weights[tap / 2][4 * i + tap % 2 * 2] = share * re;
-      terms.weights[tap / 2][4 * i + tap % 2 * 2 + 1] = share * im;
+      terms.weights[tap / 2][i][tap % 2 * 2] = share * gains[i] * rotation.re;
+      terms.weights[tap / 2][i][tap % 2 * 2 + 1] = share * gains[i] * rotation.im;
     }
   }
 }
 
 template <int Taps>
-void add_terms(const Terms<Taps>& terms, const Listeners& listeners, const Complex* frame, std::size_t trace_stride,
-               Complex& sum) {
+void add_terms(const Terms<Taps>& terms, int count, const Complex* frame, Complex& sum) {
   constexpr int chains = 4;
-  std::array<Quad, chains> straight{};
-  std::array<Quad, chains> crossed{};
-  for (int first = 0; first < listeners.count; first += chains) {
+  Octet straight[chains] = {};
+  Octet crossed[chains] = {};
+  for (int first = 0; first < count; first += 2 * chains) {
     for (int chain = 0; chain < chains; ++chain) {
-      const int i = first + chain;
-      const Complex* taps = frame + static_cast<std::size_t>(listeners.trace[i]) * trace_stride + terms.slot[i];
+      const int i = first + 2 * chain;
       for (int half = 0; half < Taps / 2; ++half) {
-        Quad samples;
-        Quad weights;
-        std::memcpy(&samples, taps + 2 * half, sizeof(Quad));
-        std::memcpy(&weights, &terms.weights[half][4 * i], sizeof(Quad));
+        Quad one;
+        Quad other;
+        Octet weights;
+        std::memcpy(&one, frame + terms.first_tap[i] + 2 * half, sizeof one);
+        std::memcpy(&other, frame + terms.first_tap[i + 1] + 2 * half, sizeof other);
+        std::memcpy(&weights, &terms.weights[half][i], sizeof weights);
+        const Octet samples = __builtin_shufflevector(one, other, 0, 1, 2, 3, 4, 5, 6, 7);
         straight[chain] += samples * weights;
-        crossed[chain] += __builtin_shufflevector(samples, samples, 1, 0, 3, 2) * weights;
+        crossed[chain] += __builtin_shufflevector(samples, samples, 1, 0, 3, 2, 5, 4, 7, 6) * weights;
       }
     }
   }
-  const Quad re = straight[0] + straight[1] + straight[2] + straight[3];
-  const Quad im = crossed[0] + crossed[1] + crossed[2] + crossed[3];
-  sum.re += re[0] - re[1] + re[2] - re[3];
-  sum.im += im[0] + im[1] + im[2] + im[3];
+  const Octet re = straight[0] + straight[1] + straight[2] + straight[3];
+  const Octet im = crossed[0] + crossed[1] + crossed[2] + crossed[3];
+  const Octet both = __builtin_shufflevector(re, im, 0, 8, 2, 10, 4, 12, 6, 14) +
+                     __builtin_shufflevector(-re, im, 1, 9, 3, 11, 5, 13, 7, 15);
+  const Quad folded = __builtin_shufflevector(both, both, 0, 1, 2, 3) + __builtin_shufflevector(both, both, 4, 5, 6, 7);
+  sum.re += folded[0] + folded[2];
+  sum.im += folded[1] + folded[3];
 }
 
 struct Tile {
-  int column;
-  int columns;
-  int row;
-  int slab;
+  Tile(const Grid& grid, int column, int row, int slab, int first_frame, int frame_count)
+      : frame(first_frame), frames(frame_count) {
+    const int columns = std::min(tile_side, grid.columns - column);
+    const int rows = std::min(tile_side, grid.rows - row);
+    centre = grid.at(column + 0.5F * (columns - 1), row + 0.5F * (rows - 1), slab);
+    radius = grid.tile_radius(columns, rows);
+    for (int down = row; down < row + rows; ++down) {
+      for (int across = column; across < column + columns; ++across) {
+        points[count] = grid.at(across, down, slab);
+        indices[count++] = grid.index(across, down, slab);
+      }
+    }
+  }
+
   int frame;
   int frames;
-  std::array<std::array<Complex, tile_columns>, frames_per_task> sums{};
+  Point centre;
+  float radius;
+  int count = 0;
+  std::array<Point, tile_pixels> points;
+  std::array<int, tile_pixels> indices;
+  std::array<std::array<Complex, tile_pixels>, frames_per_task> sums{};
 };
 
 template <int Taps, bool Shaped>
 void sum_tile_as(const Focusing& focusing, const Padded& input, Tile& tile) {
-  const Grid& grid = focusing.grid;
-  const auto pixel = [&](float column) { return grid.at(tile.column + column, tile.row, tile.slab); };
-  const Point centre = pixel(0.5F * static_cast<float>(tile.columns - 1));
-  const float radius = grid.tile_radius(tile.columns, 1);
   Listeners listeners;
   Terms<Taps> terms;
-  std::array<Arrival, tile_columns> arrivals{};
+  std::array<Arrival, tile_pixels> arrivals{};
   for (int transmit = 0; transmit < focusing.transmits; ++transmit) {
     bool reached = false;
-    for (int i = 0; i < tile.columns; ++i) {
-      arrivals[i] = arrival_at(focusing, transmit, pixel(i), grid.index(tile.column + i, tile.row, tile.slab));
+    for (int i = 0; i < tile.count; ++i) {
+      arrivals[i] = arrival_at(focusing, transmit, tile.points[i], tile.indices[i]);
       reached = reached || arrivals[i].reaches();
     }
     const Element* elements = focusing.elements + transmit * focusing.element_stride;
     for (int channel = 0; reached && channel < focusing.channels;) {
       for (listeners.count = 0; channel < focusing.channels && listeners.count < capacity; ++channel) {
-        if (may_hear(focusing, elements[channel], centre, radius)) {
-          listeners.add(elements[channel], transmit * focusing.channels + channel);
+        if (may_hear(focusing, elements[channel], tile.centre, tile.radius)) {
+          listeners.add(elements[channel], (transmit * focusing.channels + channel) * input.trace_stride);
         }
       }
       const int count = listeners.count;
       while (listeners.count % lanes != 0) {
-        listeners.add({}, listeners.trace[0]);
+        listeners.add({}, listeners.start[0]);
       }
       listeners.count = count;
-      for (int i = 0; i < tile.columns; ++i) {
+      for (int i = 0; i < tile.count; ++i) {
         if (arrivals[i].reaches()) {
-          weigh<Taps, Shaped>(focusing, listeners, pixel(i), arrivals[i], terms);
+          weigh<Taps, Shaped>(focusing, listeners, tile.points[i], arrivals[i], terms);
           for (int frame = 0; frame < tile.frames; ++frame) {
-            add_terms(terms, listeners, input.samples + (tile.frame + frame) * input.frame_stride, input.trace_stride,
-                      tile.sums[frame][i]);
+            add_terms(terms, count, input.samples + (tile.frame + frame) * input.frame_stride, tile.sums[frame][i]);
           }
         }
       }
@@ -173,7 +199,6 @@ FRAMERING_VECTORISED void find_row_paths(const Grid& grid, int row, std::span<co
   const int columns = grid.columns;
   std::fill_n(paths, columns, far_away);
   for (const Firing firing : firings) {
-#pragma omp simd
     for (int column = 0; column < columns; ++column) {
       paths[column] = lesser(paths[column], firing_path(firing, {start.x + column * step, start.y, start.z}, c));
     }
@@ -201,16 +226,16 @@ class BeamformCpu final : public Runner {
     const Focusing focusing = tables_.focusing();
     const Grid& grid = focusing.grid;
     const Frames output = plan_.output(batch.outputs[0]);
-    const int rows = grid.rows * grid.slabs;
-    parallel_for(std::int64_t{ceil_div(frames, frames_per_task)} * rows, [&](std::int64_t task, int) {
-      const auto row = static_cast<int>(task % rows);
-      const int frame = static_cast<int>(task / rows) * frames_per_task;
-      for (int column = 0; column < grid.columns; column += tile_columns) {
-        Tile tile{column, std::min(tile_columns, grid.columns - column), row % grid.rows, row / grid.rows,
-                  frame,  std::min(frames_per_task, frames - frame)};
-        sum_tile(focusing, padded_, tile);
-        store(tile, output, row * grid.columns + column);
-      }
+    const int across = ceil_div(grid.columns, tile_side);
+    const int down = ceil_div(grid.rows, tile_side);
+    const int tiles = across * down * grid.slabs;
+    parallel_for(std::int64_t{ceil_div(frames, frames_per_task)} * tiles, [&](std::int64_t task, int) {
+      const auto index = static_cast<int>(task % tiles);
+      const int frame = static_cast<int>(task / tiles) * frames_per_task;
+      Tile tile(grid, index % across * tile_side, index / across % down * tile_side, index / across / down, frame,
+                std::min(frames_per_task, frames - frame));
+      sum_tile(focusing, padded_, tile);
+      store(tile, output);
     });
   }
 
@@ -244,13 +269,13 @@ class BeamformCpu final : public Runner {
     });
   }
 
-  void store(const Tile& tile, const Frames& output, int pixel) const {
+  void store(const Tile& tile, const Frames& output) const {
     for (int frame = 0; frame < tile.frames; ++frame) {
-      for (int i = 0; i < tile.columns; ++i) {
+      for (int i = 0; i < tile.count; ++i) {
         if (plan_.form == PixelForm::complex) {
-          output.at<Complex>(tile.frame + frame)[pixel + i] = tile.sums[frame][i];
+          output.at<Complex>(tile.frame + frame)[tile.indices[i]] = tile.sums[frame][i];
         } else {
-          output.at<float>(tile.frame + frame)[pixel + i] = tile.sums[frame][i].re;
+          output.at<float>(tile.frame + frame)[tile.indices[i]] = tile.sums[frame][i].re;
         }
       }
     }

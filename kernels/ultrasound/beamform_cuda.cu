@@ -1,4 +1,4 @@
-// Picks the beamformer for a batch: the direct one for a frame or two, else the one on the matrix units.
+// Picks the beamformer for a batch: the direct one for a few frames, else the one on the matrix units.
 #include "kernels/ultrasound/beamform_direct.cuh"
 #include "kernels/ultrasound/beamform_matrix.cuh"
 #include "kernels/ultrasound/packing.cuh"
@@ -42,6 +42,7 @@ constexpr Kernels kernels_of{
 constexpr std::array variants{kernels_of<Variant::line>, kernels_of<Variant::shaped_line>, kernels_of<Variant::any>,
                               kernels_of<Variant::any_cubic>};
 constexpr std::array packers{packing::pack<8>, packing::pack<16>, packing::pack<32>};
+constexpr std::array repackers{packing::repack<8>, packing::repack<16>, packing::repack<32>};
 
 class BeamformCuda final : public Runner {
  public:
@@ -57,8 +58,8 @@ class BeamformCuda final : public Runner {
     if (!is_direct(frames)) {
       const Packed packed = Packed::of(nullptr, frames, traces_.per_frame(), traces_.samples);
       packed_words_ = setup.allocate<std::uint32_t>(packed.group_words() * ceil_div(frames, packed.width));
-      input_peaks_ = setup.allocate<float>(std::size_t{packing::most_peaks} * frames);
-      inverse_scales_ = setup.allocate<float>(frames);
+      scaling_ = {setup.allocate<float>(round_up(frames, packed.width)),
+                  setup.allocate<unsigned>(round_up(frames, packed.width))};
       if (plan.demodulation != nullptr && plan.demodulation->can_pack()) {
         plan.demodulation->packed_words = packed_words_;
       }
@@ -95,10 +96,10 @@ class BeamformCuda final : public Runner {
         cuda::require_launch(device, kernel, matrix::block_threads);
       }
     }
-    for (const auto kernel : packers) {
-      cuda::require_launch(device, kernel, packing::block_threads);
+    for (std::size_t i = 0; i < packers.size(); ++i) {
+      cuda::require_launch(device, packers[i], packing::block_threads);
+      cuda::require_launch(device, repackers[i], packing::block_threads);
     }
-    cuda::require_launch(device, packing::find_peaks, packing::block_threads);
     cuda::require_launch(device, find_paths, path_threads);
   }
 
@@ -120,7 +121,8 @@ class BeamformCuda final : public Runner {
                                   focusing.grid.tile_radius(direct::tile_columns, direct::tile_rows));
     const int blocks = image.across * image.down * focusing.grid.slabs;
     // Each slice repeats the work of setting out, so there are only as many as it takes to fill the card.
-    const int slices = tuning("US_SLICES", std::clamp(ceil_div(processors_ * 30, blocks), 2, direct::most_slices));
+    const int wanted_warps = processors_ * direct::warps_per_processor / (batch.jobs * traces_.ensemble);
+    const int slices = std::clamp(ceil_div(wanted_warps, blocks), 1, direct::most_slices);
     launch_(kernels.direct, {dim3(blocks, traces_.ensemble, batch.jobs), dim3(slices * warp_size), 0, batch.stream},
             focusing, input, image);
   }
@@ -130,26 +132,25 @@ class BeamformCuda final : public Runner {
     const Packed packed = Packed::of(packed_words_, frames, traces_.per_frame(), traces_.samples);
     const auto width_index = static_cast<std::size_t>(packed.width / 16);
     const int groups = ceil_div(frames, packed.width);
-    matrix::Scales scales{nullptr, 1 / Packed::scale_for_16_bits};
-    if (frames < Packed::least_frames || plan_.demodulation == nullptr || plan_.demodulation->packed_words == nullptr) {
-      const Frames input = converter_.convert(batch);
-      const auto samples = static_cast<int>(traces_.frame_samples());
-      const Peaks peaks{input_peaks_,
-                        std::clamp(ceil_div(samples, 8 * packing::block_threads), 1, packing::most_peaks)};
-      cuda::launch(packing::find_peaks,
-                   {dim3(peaks.count, traces_.ensemble, batch.jobs), packing::block_threads, 0, batch.stream}, input,
-                   samples, peaks);
-      const dim3 grid(ceil_div(packed.traces * packed.slots, packing::block_slots), groups);
-      launch_(packers[width_index], {grid, packing::block_threads, 0, batch.stream}, input, frames, traces_.samples,
-              peaks, packed, inverse_scales_);
-      scales.each = inverse_scales_;
+    const bool is_packed =
+        frames >= Packed::least_frames && plan_.demodulation != nullptr && plan_.demodulation->packed_words != nullptr;
+    if (!is_packed) {
+      const bool pairs = traces_.pairs && !traces_.swapped;
+      const packing::Source source{pairs ? traces_.frames(batch.inputs[0]) : converter_.convert(batch), pairs, frames,
+                                   traces_.samples};
+      const int tiles = ceil_div(packed.traces * packed.slots, packing::tile_slots);
+      launch_(packers[width_index], {dim3(tiles, groups), packing::block_threads, 0, batch.stream}, source, packed,
+              scaling_);
+      const dim3 few(std::min(tiles, ceil_div(processors_, groups)), groups);
+      launch_(repackers[width_index], {few, packing::block_threads, 0, batch.stream}, source, packed, scaling_);
     }
-    const Image image = image_for(batch, matrix::block_columns, matrix::block_rows,
+    const Image image = image_for(batch, matrix::block_columns, matrix::tile_rows,
                                   focusing.grid.tile_radius(matrix::tile_columns, matrix::tile_rows));
-    const int planes = groups % 2 == 0 ? tuning("US_PLANES", 2) : 1;
-    const dim3 grid(image.across * image.down * focusing.grid.slabs, groups / planes);
-    launch_(kernels.matrix[width_index + planes - 1], {grid, matrix::block_threads, 0, batch.stream}, focusing, packed,
-            scales, frames, image);
+    // Two groups at a time share the work on the weights.
+    const int together = groups % 2 == 0 ? 2 : 1;
+    const dim3 grid(image.across * image.down * focusing.grid.slabs, groups / together);
+    launch_(kernels.matrix[width_index + together - 1], {grid, matrix::block_threads, 0, batch.stream}, focusing,
+            packed, is_packed ? packing::Scaling{} : scaling_, frames, image);
   }
 
   Beamforming& plan_;
@@ -159,8 +160,7 @@ class BeamformCuda final : public Runner {
   DeviceTables tables_;
   TraceConverter<Complex> converter_;
   std::uint32_t* packed_words_ = nullptr;
-  float* input_peaks_ = nullptr;
-  float* inverse_scales_ = nullptr;
+  packing::Scaling scaling_{};
 };
 
 }  // namespace

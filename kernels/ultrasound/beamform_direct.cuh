@@ -11,6 +11,8 @@ namespace framering::ultrasound::direct {
 inline constexpr int tile_columns = 8;
 inline constexpr int tile_rows = 4;
 inline constexpr int most_slices = 8;
+/// Nearly twice as many as fit at once, so that the shallow tiles, which start last, fill the gaps.
+inline constexpr int warps_per_processor = 60;
 
 __device__ __forceinline__ Complex load(const Complex* from) {
   const float2 value = __ldg(reinterpret_cast<const float2*>(from));
@@ -41,7 +43,7 @@ __device__ __forceinline__ Complex interpolate(const Complex* frame, int trace_s
   }
 }
 
-/// Traces hold two samples or more. blockIdx.y is the frame.
+/// Traces hold two samples or more.
 template <Variant V>
 __global__ void __launch_bounds__(most_slices* warp_size, 4) beamform(Focusing focusing, Frames input, Image image) {
   __shared__ Complex partial[most_slices][warp_size];

@@ -10,15 +10,15 @@
 #include "kernels/ultrasound/aperture.cuh"
 #include "kernels/ultrasound/bmode.hpp"
 #include "kernels/ultrasound/mma.cuh"
-#include "kernels/ultrasound/packed.hpp"
+#include "kernels/ultrasound/packing.cuh"
 
 namespace framering::ultrasound::matrix {
 
 inline constexpr int tile_columns = 8;
 inline constexpr int tile_rows = 2;
 inline constexpr int block_columns = warp_size;
-inline constexpr int block_rows = 4;
-inline constexpr int block_warps = block_columns / tile_columns * (block_rows / tile_rows);
+/// One row of tiles: small blocks fill the card more evenly, which outweighs what larger ones share in the cache.
+inline constexpr int block_warps = block_columns / tile_columns;
 inline constexpr int block_threads = block_warps * warp_size;
 inline constexpr int window = 4;
 /// The frames of one product.
@@ -171,15 +171,9 @@ struct Sums {
   float values[sheets][tile_rows][2][4] = {};
 };
 
-struct Scales {
-  /// What undoes each frame's packing scale; null if it is `common` for all.
-  const float* each;
-  float common;
-};
-
 /// A block's results for one frame, on their way to being stored in whole rows. The padding spreads frames over banks.
 struct alignas(16) Patch {
-  Complex pixels[block_rows][block_columns];
+  Complex pixels[tile_rows][block_columns];
   Complex padding[4];
 };
 
@@ -192,7 +186,7 @@ __device__ __forceinline__ void store(const Patch& patch, const Grid& grid, cons
   std::byte* output = image.frames.at<std::byte>(frame);
   if (image.form == PixelForm::complex) {
 #pragma unroll
-    for (int row = 0; row < block_rows; ++row) {
+    for (int row = 0; row < tile_rows; ++row) {
       if (const Complex value = patch.pixels[row][lane]; row < rows) {
         reinterpret_cast<Complex*>(output)[first + row * grid.columns] = {value.re * scale, value.im * scale};
       }
@@ -201,7 +195,7 @@ __device__ __forceinline__ void store(const Patch& patch, const Grid& grid, cons
   }
   float peak = 0;
 #pragma unroll
-  for (int row = 0; row < block_rows; ++row) {
+  for (int row = 0; row < tile_rows; ++row) {
     const auto [re, im] = patch.pixels[row][lane];
     const float value = scale * (image.form == PixelForm::real ? re : fast_sqrt(re * re + im * im));
     if (row < rows) {
@@ -234,34 +228,34 @@ __device__ __forceinline__ void add_transmit(const Focusing& focusing, const Tar
       sums.aim(words, packed.group_words(), step.trace, g);
     }
     sums.fetch(step.trace * packed.slots + step.slot());
+    // The next step is worked out while this one's samples are on their way.
+    more = groups.advance(focusing, transmit);
+    const Step<V> next(focusing, targets, transmit, groups.channel() + t);
+    Weights weights = step.weights();
     while (step.overflows()) {
-      const Weights weights = step.weights();
       step.move_window(focusing);
       sums.add(weights);
       sums.fetch(step.trace * packed.slots + step.slot());
+      weights = step.weights();
     }
-    // The next step is worked out while this one's samples are on their way.
-    const Weights weights = step.weights();
-    more = groups.advance(focusing, transmit);
-    step = Step<V>(focusing, targets, transmit, groups.channel() + t);
     sums.add(weights);
+    step = next;
   }
 }
 
-/// blockIdx.y counts runs of `Count` frames.
+/// blockIdx.y counts runs of `Count` frames. `scaling` is null if `demodulate` packed them.
 template <Variant V, int Count>
-__global__ void __launch_bounds__(block_threads, Count <= 32 ? 2 : 1)
-    beamform(Focusing focusing, Packed packed, Scales scales, int frames, Image image) {
+__global__ void __launch_bounds__(block_threads, Count <= Packed::widest ? 4 : 3)
+    beamform(Focusing focusing, Packed packed, packing::Scaling scaling, int frames, Image image) {
   constexpr int width = Sums<Count>::width;
   __shared__ Patch patches[width];
   const int warp = warp_index();
   const int t = static_cast<int>(threadIdx.x % group_channels);
   const int g = static_cast<int>(threadIdx.x % warp_size / group_channels);
-  const Corner corner(image, block_columns, block_rows);
-  const int across = warp % (block_columns / tile_columns) * tile_columns;
-  const int down = warp / (block_columns / tile_columns) * tile_rows;
+  const Corner corner(image, block_columns, tile_rows);
+  const int across = warp * tile_columns;
   const int column = corner.column + across;
-  const int row = corner.row + down;
+  const int row = corner.row;
   Target<V> targets[] = {{focusing, column + g, row, corner.slab}, {focusing, column + g, row + 1, corner.slab}};
   targets[1].at.x = targets[0].at.x;
   const Point centre = focusing.grid.at(column + 0.5F * (tile_columns - 1), row + 0.5F, corner.slab);
@@ -269,7 +263,7 @@ __global__ void __launch_bounds__(block_threads, Count <= 32 ? 2 : 1)
   follow_previous_kernel();
 
   Sums<Count> sums;
-  const int transmits = column < focusing.grid.columns && row < focusing.grid.rows ? focusing.transmits : 0;
+  const int transmits = column < focusing.grid.columns ? focusing.transmits : 0;
   for (int transmit = 0; transmit < transmits; ++transmit) {
 #pragma unroll
     for (Target<V>& target : targets) {
@@ -284,7 +278,14 @@ __global__ void __launch_bounds__(block_threads, Count <= 32 ? 2 : 1)
   for (int first = 0; first < Count; first += width) {
     constexpr int per_warp = width / block_warps;
     const int first_frame = static_cast<int>(blockIdx.y) * Count + first + warp * per_warp;
-    const float own_scale = scales.each == nullptr ? scales.common : scales.each[min(first_frame + t, frames - 1)];
+    float own_scale = 1 / Packed::scale_for_16_bits;
+    if (const int frame = first_frame + static_cast<int>(threadIdx.x % warp_size) % per_warp;
+        scaling.inverses != nullptr && frame < frames) {
+      own_scale = scaling.inverses[frame];
+      if (blockIdx.x == 0) {
+        scaling.overflows[frame] = 0;
+      }
+    }
     if (first > 0) {
       __syncthreads();
     }
@@ -294,7 +295,7 @@ __global__ void __launch_bounds__(block_threads, Count <= 32 ? 2 : 1)
       const int second = entry / tile_rows % 2;
       const auto& [re, im] = sums.values[first / sheet_frames + sheet][entry % tile_rows];
       Patch& patch = patches[width < sheet_frames ? g : sheet * sheet_frames + 2 * g + second];
-      *reinterpret_cast<float4*>(&patch.pixels[down + entry % tile_rows][across + 2 * t]) =
+      *reinterpret_cast<float4*>(&patch.pixels[entry % tile_rows][across + 2 * t]) =
           make_float4(re[2 * second], im[2 * second], re[2 * second + 1], im[2 * second + 1]);
     }
     __syncthreads();

@@ -138,16 +138,17 @@ FRAMERING_HD float nearest_whole(float value) {
   return value + drops_fraction - drops_fraction;
 }
 
-/// exp(j 2 pi cycles), to about 1e-6. It is finite for every finite argument.
+/// exp(j 2 pi cycles), to about 1e-6.
 FRAMERING_HD Complex turn(float cycles) {
 #ifdef __CUDA_ARCH__
   return {__cosf(two_pi * cycles), __sinf(two_pi * cycles)};
 #else
   // Taylor series of half the angle, then the double-angle formulas.
-  const float x = two_pi / 2 * lesser(greater(cycles - nearest_whole(cycles), -0.5F), 0.5F);
+  const float x = two_pi / 2 * (cycles - nearest_whole(cycles));
   const float s = x * x;
   const float sine = x * (1 + s * (-1.0F / 6 + s * (1.0F / 120 + s * (-1.0F / 5040 + s * (1.0F / 371000)))));
-  const float cosine = 1 + s * (-0.5F + s * (1.0F / 24 + s * (-1.0F / 720 + s * (1.0F / 40320 - s / 3697000))));
+  const float cosine =
+      1 + s * (-0.5F + s * (1.0F / 24 + s * (-1.0F / 720 + s * (1.0F / 40320 - s * (1.0F / 3697000)))));
   return {1 - 2 * sine * sine, 2 * sine * cosine};
 #endif
 }

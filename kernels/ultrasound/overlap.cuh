@@ -21,11 +21,6 @@ __device__ __forceinline__ void follow_previous_kernel() {
   admit_next_kernel();
 }
 
-inline int tuning(const char* name, int usual) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? usual : std::atoi(text);
-}
-
 class OverlappingLauncher {
  public:
   /// `kernel` is any of those to be launched: code compiled for an older card does not wait, whatever it runs on.
@@ -34,7 +29,7 @@ class OverlappingLauncher {
 #ifndef FRAMERING_EMULATED
     cudaFuncAttributes compiled{};
     FRAMERING_CUDA_CHECK(cudaFuncGetAttributes(&compiled, kernel));
-    overlaps_ = device.architecture >= 90 && compiled.ptxVersion >= 90 && tuning("US_PDL", 1) != 0;
+    overlaps_ = device.architecture >= 90 && compiled.ptxVersion >= 90;
 #endif
   }
 

@@ -8,7 +8,7 @@ namespace framering::ultrasound {
 
 struct Packed {
   /// Fewer frames are beamformed one by one, from complex64.
-  static constexpr int least_frames = 3;
+  static constexpr int least_frames = 4;
   static constexpr int widest = 32;
   /// Sample n lies in slot n + 1. The end samples repeat, as far as cubic interpolation and a window of four reach.
   static constexpr int slots_before = 1;

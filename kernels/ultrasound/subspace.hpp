@@ -94,6 +94,26 @@ class Subspace {
     team.sync();
   }
 
+  /// Visits this lane's entries of a row from column `first` on. A large matrix lies in slow memory, so several are
+  /// fetched at a time.
+  template <typename Team, typename Visit>
+  FRAMERING_HD void for_each_in_row(const Team& team, int row, int first, const Visit& visit) const {
+    constexpr int in_flight = 4;
+    for (int start = first + team.lane(); start < n_; start += in_flight * Team::lanes) {
+      WideComplex entries[in_flight] = {};
+      for (int i = 0; i < in_flight; ++i) {
+        if (start + i * Team::lanes < n_) {
+          entries[i] = matrix_[row * n_ + start + i * Team::lanes];
+        }
+      }
+      for (int i = 0; i < in_flight; ++i) {
+        if (start + i * Team::lanes < n_) {
+          visit(start + i * Team::lanes, entries[i]);
+        }
+      }
+    }
+  }
+
   /// Clears column k below its subdiagonal with I - v v*, and leaves v in row k.
   template <typename Team>
   FRAMERING_HD void reflect(const Team& team, int k) {
@@ -109,9 +129,7 @@ class Subspace {
     const auto v = [&](int j) { return scale * (j == k + 1 ? (head + length) * direction : conj(row[j])); };
     for (int i = k + 1 + team.crew(); i < n_; i += team.crews()) {
       WideComplex sum{};
-      for (int j = k + 1 + team.lane(); j < n_; j += Team::lanes) {
-        sum = sum + matrix_[i * n_ + j] * v(j);
-      }
+      for_each_in_row(team, i, k + 1, [&](int j, WideComplex entry) { sum = sum + entry * v(j); });
       sum = {team.sum(sum.re), team.sum(sum.im)};
       if (team.lane() == 0) {
         product_[i] = sum;
@@ -128,9 +146,9 @@ class Subspace {
     for (int i = k + 1 + team.crew(); i < n_; i += team.crews()) {
       const WideComplex own = reflector_[i];
       const WideComplex corrected = product_[i] - overlap * own;
-      for (int j = k + 1 + team.lane(); j < n_; j += Team::lanes) {
-        matrix_[i * n_ + j] = matrix_[i * n_ + j] - own * conj(product_[j]) - corrected * conj(reflector_[j]);
-      }
+      for_each_in_row(team, i, k + 1, [&](int j, WideComplex entry) {
+        matrix_[i * n_ + j] = entry - own * conj(product_[j]) - corrected * conj(reflector_[j]);
+      });
       if (team.lane() == 0) {
         row[i] = own;
       }

@@ -12,7 +12,7 @@ namespace {
 constexpr const char* bmode_chain = "demodulate,beamform,bmode";
 
 Array bmode_of(Demo& demo, const std::string& title, simulate::Recording recording) {
-  recording.params.insert({{"window", "tukey"}, {"dynamic_range", 55}, {"gain", 3}});
+  recording.params.insert({{"window", "tukey"}, {"dynamic_range", 50}});
   return demo.run(concat(title, ", ", recording.rf.frame), bmode_chain, {.params = recording.params},
                   {recording.rf})[0];
 }
@@ -47,7 +47,7 @@ double axial_velocity(const Array& velocity, const simulate::Vessel& vessel) {
 void show_flow(Demo& demo) {
   const simulate::Vessel vessel;
   simulate::Recording recording = simulate::flow_phantom(vessel);
-  recording.params["clutter"] = "polynomial";
+  recording.params.insert({{"clutter", "polynomial"}, {"order", 2}, {"window", "tukey"}});
   const std::vector<Array> maps =
       demo.run(concat("Colour Doppler, ", recording.rf.frame), "demodulate,beamform,wall_filter,color_doppler",
                {.params = recording.params, .outputs = {"velocity", "power"}}, {recording.rf});
@@ -55,8 +55,9 @@ void show_flow(Demo& demo) {
   demo.say(concat("on the vessel's axis: ", std::lround(1000 * axial_velocity(maps[0], vessel)),
                   " mm/s towards the probe; simulated: ", std::lround(1000 * fastest)));
 
-  recording.params.erase("clutter");
-  recording.params.erase("prf");
+  for (const char* doppler_only : {"clutter", "order", "prf"}) {
+    recording.params.erase(doppler_only);
+  }
   const Array tissue = bmode_of(demo, "B-mode of the same tissue", {recording.rf.slice(0), recording.params});
   const Array flow = blend(tissue, colorize(maps[0], -fastest, fastest, Colormap::flow), blood_mask(maps[1]));
   demo.save("ultrasound_flow.png", montage({{enlarge(tissue, 2, 2), enlarge(flow, 2, 2)}}),

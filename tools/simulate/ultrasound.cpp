@@ -66,7 +66,10 @@ std::vector<float> record(const Scanner& scanner, const std::vector<Echo>& echoe
   float* trace = rf.data();
   for (const Position& element : scanner.elements) {
     for (const auto& [source, time_s] : echoes) {
-      pulse.add(trace, time_s + distance(element, source) * slowness, static_cast<float>(source.amplitude));
+      const double range = distance(element, source);
+      const double cosine = scanner.directional ? source.z / range : 1;
+      pulse.add(trace, time_s + range * slowness,
+                static_cast<float>(source.amplitude * cosine * cosine * cosine * cosine));
     }
     trace += scanner.samples;
   }
@@ -137,7 +140,7 @@ std::vector<float> fire(const Scanner& scanner, const std::vector<double>& delay
 }
 
 Recording cyst_phantom(const std::vector<double>& angles_deg) {
-  const Scanner scanner{.elements = linear_array(128, phantom_pitch), .samples = 1280};
+  const Scanner scanner{.elements = linear_array(128, phantom_pitch), .samples = 1280, .directional = true};
   constexpr int speckle_scatterers = 24000;
   Dice dice;
   std::vector<Scatterer> scatterers;
@@ -165,7 +168,7 @@ Recording cyst_phantom(const std::vector<double>& angles_deg) {
 }
 
 Recording flow_phantom(const Vessel& vessel) {
-  Scanner scanner{.elements = linear_array(vessel.elements, phantom_pitch), .bandwidth = 0.3};
+  Scanner scanner{.elements = linear_array(vessel.elements, phantom_pitch), .bandwidth = 0.3, .directional = true};
   const double top = vessel.depth - vessel.height / 2;
   const double bottom = vessel.depth + vessel.height / 2;
   scanner.t0 = 2 * top / scanner.c - 2e-6;

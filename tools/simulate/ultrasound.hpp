@@ -28,6 +28,8 @@ struct Scanner {
   double c = 1540;
   double t0 = 0;
   int samples = 1024;
+  /// Elements face +z, and hear about as narrowly as ones a wavelength wide. Otherwise they hear all directions alike.
+  bool directional = false;
 };
 
 std::vector<Position> linear_array(int elements, double pitch);

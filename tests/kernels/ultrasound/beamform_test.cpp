@@ -14,9 +14,9 @@ Params small(const Params& changes = {}) {
 
 class Beamform : public KernelTest<ultrasound::add_kernels> {
  protected:
-  /// One frame and three take different kernels on the GPU.
+  /// One frame and four take different kernels on the GPU.
   void expect_right(const Params& params, const Frame& frame, const Resources& resources = {},
-                    const std::vector<int>& batches = {1, 3}) {
+                    const std::vector<int>& batches = {1, 4}) {
     Rig rig = open("beamform", params, {frame}, resources, {}, std::ranges::max(batches));
     const Params for_oracle = is_complex(frame.dtype) ? params : with(params, {{"fd", 0}});
     unsigned seed = 0;
@@ -38,7 +38,7 @@ class Beamform : public KernelTest<ultrasound::add_kernels> {
 FRAMERING_ON_EACH_BACKEND(Beamform);
 
 TEST_P(Beamform, BatchesOfEverySizeGiveTheSameAnswer) {
-  expect_right(small(), {complex64, {16, 83}}, {}, {1, 2, 3, 9, 31, 32, 33, 65, 1});
+  expect_right(small(), {complex64, {16, 83}}, {}, {1, 2, 4, 9, 31, 32, 33, 65, 1});
 }
 
 TEST_P(Beamform, AwkwardSizes) {
@@ -141,9 +141,9 @@ TEST_P(Beamform, PairsAndComplexInEitherLayout) {
       {{{"layout", "samples_elements"}}, to_array(swapped, {complex64, {2, 70, 35}})},
       {{}, to_array(iq, {complex128, {2, 35, 70}})}};
   for (const auto& [form, input] : forms) {
-    Rig rig = open("beamform", with(params, form), {input.frame}, {}, {}, 3);
+    Rig rig = open("beamform", with(params, form), {input.frame}, {}, {}, 4);
     EXPECT_LT(error_db(to_signal(rig.run({input})[0]), answer), -60) << input.frame;
-    EXPECT_LT(error_db(to_signal(rig.run_batch({{input}, {input}, {input}})[2][0]), answer), -60) << input.frame;
+    EXPECT_LT(error_db(to_signal(rig.run_batch(std::vector<Arrays>(4, {input}))[2][0]), answer), -60) << input.frame;
   }
 }
 
@@ -158,8 +158,8 @@ TEST_P(Beamform, GridPastTheRecordOrAtZeroDepthGivesZerosAndNoNaN) {
   const Frame frame{complex64, {9, 40}};
   for (const Params& changes : {Params{}, Params{{"window", "hann"}, {"directivity", true}, {"element_width", 2e-4}}}) {
     const Params params = with(small({{"x", {-0.0012, 0.0012, 9}}, {"z", {0, 0.02, 11}}, {"t0", 1e-7}}), changes);
-    Rig rig = open("beamform", params, {frame}, {}, {}, 3);
-    for (const std::size_t jobs : {1, 3}) {
+    Rig rig = open("beamform", params, {frame}, {}, {}, 4);
+    for (const std::size_t jobs : {1, 4}) {
       const Signal image = to_signal(rig.run_batch(std::vector<Arrays>(jobs, {noise(frame, 1)}))[0][0]);
       EXPECT_LT(error_db(image, oracle::beamform(to_signal(noise(frame, 1)), frame.shape, params)), -60);
       EXPECT_EQ(Signal(image.begin(), image.begin() + 9), Signal(9));
@@ -183,13 +183,30 @@ TEST_P(Beamform, TinyAndHugeFramesShareABatchWithTheSameRelativeError) {
   }
 }
 
+TEST_P(Beamform, OneLoudEchoInSilenceOrFaintNoiseIsKept) {
+  const Frame frame{complex64, {16, 83}};
+  Rig rig = open("beamform", small(), {frame}, {}, {}, 4);
+  for (const double loud : {1e12, 1.0}) {
+    std::vector<Arrays> jobs;
+    for (const double floor : {0.0, 1e-9, 1e-3, loud}) {
+      jobs.push_back({noise(frame, 1, floor)});
+      jobs.back()[0].values<std::complex<float>>()[8 * 83 + 49] = static_cast<float>(loud);
+    }
+    const auto results = rig.run_batch(jobs);
+    for (std::size_t job = 0; job < jobs.size(); ++job) {
+      const Signal answer = oracle::beamform(to_signal(jobs[job][0]), frame.shape, small());
+      EXPECT_LT(error_db(to_signal(results[job][0]), answer), -60) << loud << " in job " << job;
+    }
+  }
+}
+
 TEST_P(Beamform, NaNAndInfinityStayInTheirOwnJob) {
   const Array clean = noise({complex64, {16, 83}}, 1);
   const Array bad = to_array(Signal(16 * 83, {NAN, INFINITY}), clean.frame);
   const Signal answer = oracle::beamform(to_signal(clean), clean.frame.shape, small());
   Rig rig = open("beamform", small(), {clean.frame}, {}, {}, 20);
   rig.run_batch(std::vector<Arrays>(20, {bad}));
-  EXPECT_LT(error_db(to_signal(rig.run_batch({{bad}, {clean}, {bad}})[1][0]), answer), -60);
+  EXPECT_LT(error_db(to_signal(rig.run_batch({{bad}, {clean}, {bad}, {bad}})[1][0]), answer), -60);
   EXPECT_LT(error_db(to_signal(rig.run_batch({{clean}, {bad}})[0][0]), answer), -60);
 }
 
@@ -236,7 +253,7 @@ TEST_P(Beamform, DiskMatchesItsReference) {
   const int top = (251 - rows) / 2;
   const Params params = with(disk_params(), {{"z", {0.010 + top * 1e-4, 0.010 + (top + rows - 1) * 1e-4, rows}}});
   const auto expect_within = [&](double db, Rig rig, const Array& input) {
-    for (const std::size_t count : emulated() ? std::vector{1, 3} : std::vector{1, 2, 31, 32, 33}) {
+    for (const std::size_t count : emulated() ? std::vector{1, 4} : std::vector{1, 2, 31, 32, 33}) {
       std::vector<Arrays> jobs;
       for (std::size_t job = 0; job < count; ++job) {
         jobs.push_back({input.slice(job % 2)});

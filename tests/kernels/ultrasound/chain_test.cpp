@@ -82,7 +82,7 @@ void expect_grey(const Array& picture, const std::vector<int>& answer, int toler
 TEST_P(Bmode, MatchesItsFormulaForEveryTypeAndSize) {
   for (const Frame& frame : {Frame{complex64, {1, 1}}, Frame{complex64, {257, 263}}, Frame{float32, {3, 7, 101}},
                              Frame{float64, {2049, 1}}, Frame{complex128, {5, 13}}}) {
-    Rig rig = open("bmode", {}, {frame}, {}, {}, 3);
+    Rig rig = open("bmode", {}, {frame}, {}, {}, 4);
     const std::vector<Arrays> jobs{{noise(frame, 1, 1e-25)}, {noise(frame, 2, 1e25)}, {noise(frame, 3)}};
     const auto pictures = rig.run_batch(jobs);
     for (std::size_t job = 0; job < jobs.size(); ++job) {
@@ -219,7 +219,7 @@ TEST_P(Chain, OffsetUndersampledAndFullScaleRfGiveTheImageOfCleanFloats) {
     std::ranges::for_each(samples, [&](auto& value) { value = value / largest * gain + offset; });
     const Array rf = to_array(samples, {dtype, {32, used.samples}});
     Rig rig = open("demodulate,beamform", params_for(used, {{"bandwidth", 0.4}, {"interpolation", "cubic"}}),
-                   {rf.frame}, {}, {}, 3);
+                   {rf.frame}, {}, {}, 4);
     Signal image = to_signal(rig.run_batch(std::vector<Arrays>(jobs, {rf})).back()[0]);
     std::ranges::for_each(image, [&](auto& value) { value *= largest / gain; });
     return image;
@@ -227,7 +227,7 @@ TEST_P(Chain, OffsetUndersampledAndFullScaleRfGiveTheImageOfCleanFloats) {
   simulate::Scanner slow = device;
   slow.fs = 20e6 / 3;
   const Signal clean = image_of(device, float32, 1, 0, 1);
-  for (const std::size_t jobs : {1, 3}) {
+  for (const std::size_t jobs : {1, 4}) {
     EXPECT_LT(error_db(image_of(device, uint16, 2000, 32768, jobs), clean), -55);
     EXPECT_LT(error_db(image_of(device, int16, 32767, 0, jobs), clean), -60);
     EXPECT_LT(error_db(image_of(device, uint8, 127, 128, jobs), clean), -45);
@@ -264,8 +264,8 @@ TEST_P(Chain, FusedStagesGiveWhatSeparateOnesDoInEveryBatch) {
   };
   for (const auto& [frame, changes, batches] :
        {Case{{int16, {2, 4, 101}}, {}, {1, 2, 9, 31, 32, 33}},
-        Case{{uint16, {2, 3, 131}}, {{"decimate", 3}, {"interpolation", "cubic"}}, {1, 3}},
-        Case{{int16, {2, 1, 2999}}, {{"t0", -70e-6}}, {3}}, Case{{float32, {2, 4, 101}}, {}, {1, 3}}}) {
+        Case{{uint16, {2, 3, 131}}, {{"decimate", 3}, {"interpolation", "cubic"}}, {1, 4}},
+        Case{{int16, {2, 1, 2999}}, {{"t0", -70e-6}}, {4}}, Case{{float32, {2, 4, 101}}, {}, {1, 4}}}) {
     const Params used = with(params, changes);
     Rig fused = open("demodulate,beamform,bmode", used, {frame}, {}, {}, 33);
     Rig image = open("demodulate,beamform", used, {frame}, {}, {}, 33);
@@ -289,8 +289,8 @@ TEST_P(Chain, FusedStagesGiveWhatSeparateOnesDoInEveryBatch) {
 
 TEST_P(Chain, FrameOfZerosIsBlack) {
   const Array zeros(int16, {8, 400});
-  Rig rig = open("demodulate,beamform,bmode", params_for(scanner({}), {{"gain", 90}}), {zeros.frame}, {}, {}, 3);
-  for (const std::size_t jobs : {1, 3}) {
+  Rig rig = open("demodulate,beamform,bmode", params_for(scanner({}), {{"gain", 90}}), {zeros.frame}, {}, {}, 4);
+  for (const std::size_t jobs : {1, 4}) {
     expect_grey(rig.run_batch(std::vector<Arrays>(jobs, {zeros}))[0][0], std::vector<int>(256), 0);
   }
 }
