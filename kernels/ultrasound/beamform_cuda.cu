@@ -27,16 +27,20 @@ __global__ void __launch_bounds__(path_threads)
   paths[std::size_t{blockIdx.y} * grid.pixels() + pixel] = path;
 }
 
+using MatrixKernel = decltype(&matrix::beamform<Variant::line, 8>);
+
 struct Kernels {
   decltype(&direct::beamform<Variant::line>) direct;
-  /// For 8, 16, 32 and 64 frames at a time.
-  std::array<decltype(&matrix::beamform<Variant::line, 8>), 4> matrix;
+  /// For 8, 16 and 32 frames at a time, and for as many as the variant leaves registers for.
+  std::array<MatrixKernel, 4> matrix;
+  int most_groups;
 };
 
-template <Variant V>
+template <Variant V, int MostGroups = is_line<V> ? 2 : 1>
 constexpr Kernels kernels_of{
     direct::beamform<V>,
-    {matrix::beamform<V, 8>, matrix::beamform<V, 16>, matrix::beamform<V, 32>, matrix::beamform<V, 64>}};
+    {matrix::beamform<V, 8>, matrix::beamform<V, 16>, matrix::beamform<V, 32>, matrix::beamform<V, 32 * MostGroups>},
+    MostGroups};
 
 /// In the order of `Variant`.
 constexpr std::array variants{kernels_of<Variant::line>, kernels_of<Variant::shaped_line>, kernels_of<Variant::any>,
@@ -147,7 +151,7 @@ class BeamformCuda final : public Runner {
     const Image image = image_for(batch, matrix::block_columns, matrix::tile_rows,
                                   focusing.grid.tile_radius(matrix::tile_columns, matrix::tile_rows));
     // Two groups at a time share the work on the weights.
-    const int together = groups % 2 == 0 ? 2 : 1;
+    const int together = groups % kernels.most_groups == 0 ? kernels.most_groups : 1;
     const dim3 grid(image.across * image.down * focusing.grid.slabs, groups / together);
     launch_(kernels.matrix[width_index + together - 1], {grid, matrix::block_threads, 0, batch.stream}, focusing,
             packed, is_packed ? packing::Scaling{} : scaling_, frames, image);

@@ -39,6 +39,8 @@ FRAMERING_ON_EACH_BACKEND(Beamform);
 
 TEST_P(Beamform, BatchesOfEverySizeGiveTheSameAnswer) {
   expect_right(small(), {complex64, {16, 83}}, {}, {1, 2, 4, 9, 31, 32, 33, 65, 1});
+  expect_right(small({{"window", "hann"}}), {complex64, {8, 83}}, {}, {16, 17, 97});
+  expect_right(small({{"curvature_radius", 0.02}}), {complex64, {7, 83}}, {}, {2, 9, 33});
 }
 
 TEST_P(Beamform, AwkwardSizes) {
