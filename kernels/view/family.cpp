@@ -49,7 +49,7 @@ class ViewPlan final : public Plan {
     const Frame& image = image_of(context);
     scene_.source = {.storage = storage_of(image.dtype), .edge = context.choice<Edge>("edge")};
     set_image_size(image.shape);
-    scene_.needs_pyramid = filter_ == Filter::automatic || filter_ == Filter::area;
+    scene_.may_use_area = filter_ == Filter::automatic || filter_ == Filter::area;
     scene_.flip_y = context.boolean("flip_y");
     if (level_shape_ == LevelShape::automatic) {
       level_shape_ = image.dtype == float32 ? LevelShape::exact : LevelShape::linear;
@@ -59,8 +59,10 @@ class ViewPlan final : public Plan {
     const double shrink = std::min({1.0, default_width / scene_.source.width, default_height / scene_.source.height});
     default_size_ = {std::max(1.0, std::round(scene_.source.width * shrink)),
                      std::max(1.0, std::round(scene_.source.height * shrink))};
+    set_size(context.has("size") ? context.reals("size") : std::vector<double>());
+
     traits.streamed_outputs = 1;
-    traits.working_bytes = scene_.lut != nullptr ? 2 * scene_.lut->frame.bytes() : 0;
+    traits.working_bytes = scene_.picture_bytes() + (scene_.lut != nullptr ? 2 * scene_.lut->frame.bytes() : 0);
     (scene_.image != nullptr ? traits.working_bytes : traits.working_bytes_per_job) +=
         Renderer::bytes_per_image(scene_);
   }
@@ -69,9 +71,7 @@ class ViewPlan final : public Plan {
     if (scene_.image == nullptr) {
       set_image_size(update.inputs[0].shape);
     }
-    const std::span<const double> size = update.live("size").empty() ? default_size_ : update.live("size");
-    scene_.width = static_cast<int>(size[0]);
-    scene_.height = static_cast<int>(size[1]);
+    set_size(update.live("size"));
     update.outputs[0] = {uint8, {scene_.height, scene_.width, 4}};
     aim(update);
     return set_level(update.live("level"));
@@ -97,6 +97,12 @@ class ViewPlan final : public Plan {
   void set_image_size(const Shape& shape) {
     scene_.source.height = static_cast<int>(shape[0]);
     scene_.source.width = static_cast<int>(shape[1]);
+  }
+
+  void set_size(std::span<const double> given) {
+    const std::span<const double> size = given.empty() ? default_size_ : given;
+    scene_.width = static_cast<int>(size[0]);
+    scene_.height = static_cast<int>(size[1]);
   }
 
   void read_shading(const PlanContext& context) {

@@ -17,7 +17,7 @@ Region enclosing(const Region& a, const Region& b) {
 }
 
 std::size_t pyramid_texels(const Scene& scene) {
-  return scene.needs_pyramid ? texels_before(scene.source, top_level + 1) : 0;
+  return scene.may_use_area ? texels_before(scene.source, top_level + 1) : 0;
 }
 
 Target picture(const Scene& scene, const Buffer& output) {
@@ -97,7 +97,7 @@ Renderer::Renderer(const Scene& scene, Setup& setup)
     ranges_ = setup.allocate<Range>(images * scene.source.height);
     ramps_ = setup.allocate<Ramp>(images);
   }
-  if (scene.needs_pyramid) {
+  if (scene.may_use_area) {
     pyramid_ = setup.allocate<Texel>(images * pyramid_texels(scene));
     pyramid_stride_ = scene.image != nullptr ? 0 : pyramid_texels(scene) * sizeof(Texel);
   }

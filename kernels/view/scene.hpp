@@ -15,8 +15,7 @@ struct Scene {
   const Resource* lut = nullptr;
   /// The image's size, type and edge mode. A streamed one is never larger than at open.
   Source source{};
-  /// Whether any frame can use the area filter.
-  bool needs_pyramid = false;
+  bool may_use_area = false;
 
   int width = 0;
   int height = 0;
@@ -29,6 +28,8 @@ struct Scene {
   Shading shading{};
   /// The window spans the image's values, which only the device knows.
   bool automatic_level = false;
+
+  [[nodiscard]] std::size_t picture_bytes() const { return sizeof(std::uint32_t) * width * height; }
 };
 
 /// The runners read `scene` at each batch; it belongs to the plan.

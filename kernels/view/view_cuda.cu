@@ -83,7 +83,8 @@ double elements_read(const Pass& pass) {
 template <Mix mix>
 class ViewCuda final : public Renderer {
  public:
-  ViewCuda(const Scene& scene, Setup& setup) : Renderer(scene, setup), device_(setup.device.info()) {
+  ViewCuda(const Scene& scene, Setup& setup)
+      : Renderer(scene, setup), copier_(setup.device), device_(setup.device.info()) {
     cuda::require_launch(device_, pack_entries, scan_threads);
     cuda::require_launch(device_, scan_bands, scan_threads);
     cuda::require_launch(device_, join_bands, scan_threads);
@@ -105,6 +106,9 @@ class ViewCuda final : public Renderer {
     }
     for (const auto kernel : strip_filters_) {
       cuda::require_launch(device_, kernel, mix == Mix::table ? caching_strip_threads : strip_threads, sizeof(uint4));
+    }
+    if (scene.may_use_area) {
+      sideways_picture_ = setup.allocate<std::byte>(scene.picture_bytes());
     }
     if (scene.lut != nullptr) {
       entries_ = round_up(static_cast<int>(scene.lut->frame.shape[0]), table_granule);
@@ -139,7 +143,9 @@ class ViewCuda final : public Renderer {
 
   void filter(const Pass& pass, Stream stream) override {
     const Mapping& mapping = pass.mapping;
-    if (pass.method == Method::box) {
+    if (pass.method == Method::box && std::abs(pass.target.step_i) != 1) {
+      filter_boxes_sideways(pass, stream);
+    } else if (pass.method == Method::box) {
       filter_boxes(pass, stream);
     } else if (pass.method == Method::bilinear && mapping.yi == 0 && mapping.xi > 0 && mapping.xi <= 1) {
       filter_strips(pass, stream);
@@ -206,7 +212,24 @@ class ViewCuda final : public Renderer {
                  layout, table.copy);
   }
 
+  /// At a quarter turn the boxes' runs are columns of the picture. The output may lie across the link, where such
+  /// scattered writes would take milliseconds, so each picture is drawn on the device and then copied.
+  void filter_boxes_sideways(const Pass& pass, Stream stream) const {
+    const std::size_t bytes = sizeof(std::uint32_t) * pass.target.width * pass.target.height;
+    Pass one = pass;
+    one.jobs = 1;
+    one.target.data = sideways_picture_;
+    for (int job = 0; job < pass.jobs; ++job) {
+      one.source.data = pass.source.data + job * pass.source.job_stride;
+      one.ramps = pass.ramps + job * pass.ramp_stride;
+      filter_boxes(one, stream);
+      copier_.copy(pass.target.data + job * pass.target.job_stride, sideways_picture_, bytes, stream);
+    }
+  }
+
+  Device& copier_;
   const DeviceInfo& device_;
+  std::byte* sideways_picture_ = nullptr;
   /// For each `TableForm`.
   std::array<void (*)(Pass, BoxLayout, TableCopy), 2> box_filters_{};
   std::array<void (*)(Pass, StripLayout, TableCopy), 2> strip_filters_{};

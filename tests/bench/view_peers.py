@@ -33,8 +33,9 @@ def time_torch() -> dict[str, dict[str, str | float]]:
         return {}
     image = torch.randint(0, 65536, (SIDE, SIDE), dtype=torch.int32, device="cuda")
     table = torch.randint(0, 256, (65536, 3), device="cuda").half()
+    peer = f"PyTorch {torch.__version__}"
     return {
-        f"view/{name}/noise/{WIDTH}": {"peer": f"PyTorch {torch.__version__}", "us": median_us(torch, image, table, zoom)}
+        f"view/{name}/noise/{WIDTH}": {"peer": peer, "us": median_us(torch, image, table, zoom)}
         for name, zoom in (("bilinear", 1.0), ("area", 0.133))
     }
 

@@ -118,6 +118,14 @@ json measure() {
     }
   }
 
+  for (const double angle : {90, 30}) {
+    channel->set("rotate_deg", angle);
+    for (const double zoom : {0.133, 1.0}) {
+      report["turned_latency_us"][concat(angle, "/", zoom)] = latency(*channel, 1600, zoom);
+    }
+  }
+  channel->set("rotate_deg", 0);
+
   std::vector<double> paced;
   report["cpu_percent"]["at_60_hz"] = cpu_percent(daemon.pid(), [&] {
     const Clock::time_point first = Clock::now();
@@ -127,6 +135,12 @@ json measure() {
     }
   });
   report["latency_us"]["level/1600/0.133/at_60_hz"] = percentiles(paced);
+  // What this machine charges for waking 60 times a second, with no work.
+  report["cpu_percent"]["sleep_only"] = cpu_percent(daemon.pid(), [] {
+    for (int frame = 0; frame < 30; ++frame) {
+      std::this_thread::sleep_for(1s / 60.0);
+    }
+  });
   report["cpu_percent"]["idle"] = cpu_percent(daemon.pid(), [] { std::this_thread::sleep_for(1s); });
 
   const std::array tables{simulate::random_table(65536, 3, 1), simulate::random_table(65536, 3, 2)};

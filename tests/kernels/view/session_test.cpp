@@ -47,7 +47,8 @@ TEST_P(ViewSession, EachJobOfABatchHasItsOwnRangeAndPyramid) {
   std::vector<Arrays> jobs{{simulate::slide(211, 97)}, {simulate::noise_image(211, 97)}, {filled({97, 211}, 5)}};
   const Params at_open{{"size", {21, 11}}};
   Rig rig = open("view", at_open, {jobs[0][0].frame}, {}, {}, 3);
-  for (const Params& live : {Params{{"zoom", 1.5}}, {{"zoom", 0.2}}, {{"zoom", 0.01}}, {{"rotate_deg", 5}}}) {
+  for (const Params& live :
+       {Params{{"zoom", 1.5}}, {{"zoom", 0.2}}, {{"zoom", 0.01}}, {{"rotate_deg", 5}}, {{"rotate_deg", 90}}}) {
     std::rotate(jobs.begin(), jobs.begin() + 1, jobs.end());
     const auto results = rig.run_batch(jobs, live);
     for (std::size_t job = 0; job < jobs.size(); ++job) {
