@@ -6,14 +6,15 @@ start_container() {
   container_folder=$(mktemp -d)
   container_cgroup=$(findmnt -n -t cgroup2 -o TARGET | head -n 1)/framering-test.$$
   mkdir "$container_cgroup" "$container_folder"/{root,changes}
-  # Private views of the mounts and of the cgroup tree, so that the host need not run systemd itself.
+  # A private view of the mounts, so that the host need not run systemd itself.
   # shellcheck disable=SC2016
-  (echo "$BASHPID" >"$container_cgroup/cgroup.procs" && exec unshare --mount --cgroup bash -ec '
+  (echo "$BASHPID" >"$container_cgroup/cgroup.procs" && exec unshare --mount bash -ec '
     umount -R -l /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && mount -t tmpfs none /run
     mount -t tmpfs none "$3/changes" && mkdir "$3"/changes/{upper,work}
     mount -t overlay none -o "lowerdir=$1,upperdir=$3/changes/upper,workdir=$3/changes/work" "$3/root"
     exec systemd-nspawn --quiet --boot --register=no --keep-unit --private-network --link-journal=no \
-      --console=passive --directory "$3/root" --bind-ro "$2:/mnt"' - "$1" "$2" "$container_folder") &
+      --console=passive --directory "$3/root" --bind-ro "$2:/mnt"' - "$1" "$2" "$container_folder") \
+    >/dev/null &
   container_nspawn=$!
   eventually find_container_init
   eventually inside systemctl is-active --quiet multi-user.target 2>/dev/null
