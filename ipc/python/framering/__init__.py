@@ -1,0 +1,36 @@
+"""Client of the framering daemon, which runs GPU imaging kernels on frames in shared memory.
+
+with framering.open("distance", shape=mask.shape, dtype=mask.dtype) as channel:
+    field = channel.run(mask)
+"""
+
+from . import _native
+from ._arrays import Input, Resource
+from ._channel import Channel
+from ._local import Daemon, local
+from ._native import Map, Result, Slot, Timing
+from ._open import open, query
+from ._subscription import Subscription, subscribe
+from .errors import (
+    CancelledError,
+    DeniedError,
+    DeviceError,
+    DTypeError,
+    Error,
+    InvalidError,
+    LimitError,
+    MisuseError,
+    ShapeError,
+    SkippedError,
+    TimeoutError,
+    UnavailableError,
+    VersionError,
+)
+
+__version__ = _native.version()
+
+__all__ = [
+    "CancelledError", "Channel", "DTypeError", "Daemon", "DeniedError", "DeviceError", "Error", "Input", "InvalidError",
+    "LimitError", "Map", "MisuseError", "Resource", "Result", "ShapeError", "SkippedError", "Slot", "Subscription",
+    "TimeoutError", "Timing", "UnavailableError", "VersionError", "local", "open", "query", "subscribe",
+]

@@ -1,0 +1,274 @@
+#include "ipc/python/native/channel.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+namespace framering::python {
+namespace {
+
+template <typename Set>
+void for_each_live(nb::handle live, const Set& set) {
+  if (!live.is_valid()) {
+    return;
+  }
+  for (const auto [key, value] : nb::borrow<nb::dict>(live)) {
+    const std::string name = nb::str(key).c_str();
+    set(name.c_str(), to_value(value, name));
+  }
+}
+
+void set_live(Slot& slot, nb::handle live) {
+  for_each_live(live, [&](const char* key, const Value& value) { slot.set(key, value.numbers()); });
+}
+
+Memory input_memory(std::shared_ptr<const void> owner, const Slot& slot, std::uint32_t port) {
+  const std::span<std::byte> buffer = slot.input<std::byte>(port);
+  return {std::move(owner), buffer.data(), buffer.size(), true};
+}
+
+}  // namespace
+
+Lease::Lease(Producer& source) : producer(source), owner(nb::find(source)) { ++producer.leased_; }
+Lease::~Lease() { --producer.leased_; }
+
+Slot& OpenSlot::slot() const {
+  if (!lease || !lease->slot) {
+    throw Error(Code::misuse, "the slot was submitted or released already");
+  }
+  return *lease->slot;
+}
+
+const nb::tuple& OpenSlot::arrays() {
+  const Slot& acquired = slot();
+  if (!views) {
+    const Channel& channel = lease->producer.channel();
+    nb::list arrays;
+    for (std::uint32_t port = 0; port < channel.input_count(); ++port) {
+      arrays.append(view_of(input_memory(lease, acquired, port), *framering_input(channel.get(), port)));
+    }
+    return views.emplace(arrays);
+  }
+  return *views;
+}
+
+Producer::Producer(Channel channel) : channel_(std::move(channel)), leases_(channel_.slots()) {}
+
+Channel& Producer::channel() {
+  if (closed_) {
+    throw Error(Code::misuse, "the channel is closed");
+  }
+  return channel_;
+}
+
+void Producer::close() {
+  if (!std::exchange(closed_, true)) {
+    channel_.cancel();
+    framering_shutdown(channel_.get());
+  }
+}
+
+std::optional<Slot> Producer::try_acquire() {
+  std::optional<Slot> slot = channel().try_acquire();
+  while (!slot && abandoned_ > 0) {
+    std::optional<Result> result = channel_.try_wait();
+    if (!result) {
+      break;
+    }
+    deliver(std::move(*result), Keep::view);
+    slot = channel_.try_acquire();
+  }
+  return slot;
+}
+
+Slot Producer::acquire(Timeout timeout) {
+  std::optional<Slot> slot = try_acquire();
+  while (!slot && abandoned_ > 0) {
+    deliver(next_completion(timeout), Keep::view);
+    slot = try_acquire();
+  }
+  if (!slot) {
+    const auto notice_cancel = [this, before = cancellations_] {
+      channel();
+      if (cancellations_ != before) {
+        throw Error(Code::cancelled, "the wait was cancelled");
+      }
+    };
+    try {
+      slot = wait_for(
+          timeout, [this](Duration time) { return channel_.try_acquire(time); }, notice_cancel);
+    } catch (const Error& error) {
+      channel();
+      throw Error(error.code(), error.what(),
+                  error.code() == Code::misuse ? " (a result holds its slot while it or an array of it exists)" : "");
+    }
+  }
+  if (!slot) {
+    throw Error(Code::timeout, "none of the ", leases_.size(), " slots came free in time: ", pending_,
+                " await wait(), and ", leased_, " are held by results, slots or their arrays");
+  }
+  return std::move(*slot);
+}
+
+OpenSlot Producer::lend(Slot slot) {
+  auto lease = std::make_shared<Lease>(*this);
+  lease->slot = std::move(slot);
+  return {lease};
+}
+
+void Producer::submit(Slot slot, const Job& job, std::uint64_t tag) {
+  if (job.frames.size() != channel_.input_count()) {
+    throw Error(Code::invalid, "the channel takes ", channel_.input_count(), " arrays for each job, and got ",
+                job.frames.size());
+  }
+  set_live(slot, job.live);
+  for (std::uint32_t port = 0; port < job.frames.size(); ++port) {
+    const framering_array& input = *framering_input(channel_.get(), port);
+    if (!copy_if_alike(job.frames[port], slot.input<std::byte>(port).data(), input)) {
+      // A traceback may keep this view, so it needs an owner.
+      const nb::object view = view_of(input_memory(std::make_shared<nb::object>(nb::find(*this)), slot, port), input);
+      nb::module_::import_("framering._arrays").attr("copy_into")(view, nb::handle(job.frames[port]), input.name);
+    }
+  }
+  channel().submit(std::move(slot), tag);
+  ++pending_;
+  ++submitted_;
+}
+
+void Producer::submit(OpenSlot& slot, std::uint64_t tag, nb::handle live) {
+  set_live(slot.slot(), live);
+  const std::uint32_t index = slot.slot().index();
+  channel().submit(std::move(slot.slot()), tag);
+  ++pending_;
+  ++submitted_;
+  slot.lease->slot.reset();
+  leases_[index] = std::exchange(slot.lease, nullptr);
+  if (const std::optional<nb::tuple> views = std::exchange(slot.views, std::nullopt)) {
+    for (const nb::handle view : *views) {
+      view.attr("setflags")(false);
+    }
+  }
+}
+
+std::optional<Outcome> Producer::deliver(Result result, Keep keep) {
+  const framering_result& raw = result.raw();
+  std::shared_ptr<Lease> lease = leases_[raw.slot].lock();
+  leases_[raw.slot].reset();
+  if (!lease) {
+    lease = std::make_shared<Lease>(*this);
+  }
+  lease->result = std::move(result);
+  if (abandoned_ > 0) {
+    --abandoned_;
+    return std::nullopt;
+  }
+  --pending_;
+  if (raw.status != FRAMERING_OK && raw.status != FRAMERING_SKIPPED) {
+    throw JobError(static_cast<Code>(raw.status), raw.message, raw.tag);
+  }
+  return keep == Keep::plenty && 2 * leased_ > leases_.size() ? Outcome::copy_of(raw) : Outcome({lease, &raw});
+}
+
+Result Producer::next_completion(Timeout timeout) {
+  std::optional<Result> result;
+  try {
+    result = wait_for(
+        timeout, [this](Duration time) { return channel_.try_wait(time); }, [this] { channel(); });
+  } catch (const Error&) {
+    channel();
+    throw;
+  }
+  if (!result) {
+    throw Error(Code::timeout, "no result came in time");
+  }
+  return std::move(*result);
+}
+
+std::optional<Outcome> Producer::try_wait(Keep keep) {
+  while (std::optional<Result> result = channel().try_wait()) {
+    if (std::optional<Outcome> outcome = deliver(std::move(*result), keep)) {
+      return outcome;
+    }
+  }
+  return std::nullopt;
+}
+
+Outcome Producer::wait(Timeout timeout, Keep keep) {
+  channel();
+  for (;;) {
+    if (std::optional<Outcome> outcome = deliver(next_completion(timeout), keep)) {
+      return std::move(*outcome);
+    }
+  }
+}
+
+void Producer::expect_idle() const {
+  if (pending_ > 0) {
+    throw Error(Code::misuse, pending_,
+                " earlier jobs' results are not taken yet; wait() for them, or close() the map that they belong to");
+  }
+}
+
+void Producer::bind(nb::module_& module) {
+  nb::class_<OpenSlot>(module, "Slot")
+      .def_prop_ro("index", [](const OpenSlot& self) { return self.slot().index(); })
+      .def_prop_ro("arrays", [](OpenSlot& self) { return nb::tuple(self.arrays()); })
+      .def_prop_ro("array", [](OpenSlot& self) { return nb::object(self.arrays()[0]); })
+      .def("release", [](OpenSlot& self) { self = {}; });
+
+  const auto keep = [](bool plenty) { return plenty ? Keep::plenty : Keep::view; };
+  nb::class_<Producer>(module, "Producer")
+      .def(
+          "acquire", [](Producer& self, Timeout limit) { return self.lend(self.acquire(limit)); }, nb::arg().none())
+      .def("try_acquire",
+           [](Producer& self) {
+             std::optional<Slot> slot = self.try_acquire();
+             return slot ? std::optional(self.lend(std::move(*slot))) : std::nullopt;
+           })
+      .def("submit_slot", [](Producer& self, OpenSlot& slot, std::uint64_t tag,
+                             const nb::dict& live) { self.submit(slot, tag, live); })
+      .def(
+          "submit_frames",
+          [](Producer& self, const nb::tuple& frames, std::uint64_t tag, const nb::dict& live, Timeout limit) {
+            self.submit(self.acquire(limit), {items_of(frames), live}, tag);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def(
+          "wait", [keep](Producer& self, Timeout limit, bool plenty) { return self.wait(limit, keep(plenty)); },
+          nb::arg().none(), nb::arg())
+      .def("try_wait", [keep](Producer& self, bool plenty) { return self.try_wait(keep(plenty)); })
+      .def("expect_idle", &Producer::expect_idle)
+      .def("abandon", &Producer::abandon)
+      .def_ro("abandoned", &Producer::abandoned_)
+      .def("set",
+           [](Producer& self, const nb::dict& live) {
+             for_each_live(live, [&](const char* key, const Value& value) { self.channel().set(key, value); });
+           })
+      .def("update_resource",
+           [](Producer& self, const std::string& name, nb::handle values, std::int64_t row, std::int64_t column) {
+             const Dense dense(values);
+             Channel& channel = self.channel();
+             const WithoutGil unlocked;
+             channel.update_resource(name.c_str(), dense.frame, dense.data(), row, column);
+           })
+      .def("buffers",
+           [](Producer& self, std::uint32_t port) {
+             const auto owner = std::make_shared<nb::object>(nb::find(self));
+             nb::list arrays;
+             for (const std::span<std::byte> buffer : self.channel().buffers(port)) {
+               const Frame frame{uint8, {static_cast<std::int64_t>(buffer.size())}};
+               arrays.append(view_of({owner, buffer.data(), buffer.size(), true}, detail::to_c(frame)));
+             }
+             return arrays;
+           })
+      .def("cancel",
+           [](Producer& self) {
+             ++self.cancellations_;
+             self.channel_.cancel();
+           })
+      .def("close", &Producer::close)
+      .def("fileno", [](Producer& self) { return self.channel().fd(); })
+      .def("state", [](Producer& self) { return static_cast<int>(self.channel().state()); })
+      .def("description", [](Producer& self) { return self.channel().description(); });
+}
+
+}  // namespace framering::python

@@ -1,0 +1,117 @@
+// framering._native: opening channels, subscribing and queries. The package around it is the public interface.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "ipc/python/native/channel.hpp"
+
+namespace framering::python {
+namespace {
+
+std::optional<Geometry> to_geometry(nb::handle numbers) {
+  if (numbers.is_none()) {
+    return std::nullopt;
+  }
+  const auto matrix = nb::cast<std::vector<double>>(numbers);
+  Geometry geometry;
+  std::copy_n(matrix.begin(), std::min(matrix.size(), geometry.matrix.size()), geometry.matrix.begin());
+  return geometry;
+}
+
+/// `Options`, and the arrays that its resources point into.
+struct Request : Options {
+  std::vector<Dense> arrays;
+};
+
+void bind_request(nb::module_& module) {
+  nb::class_<Request>(module, "Request")
+      .def(nb::init<>())
+      .def_rw("outputs", &Request::outputs)
+      .def_rw("slots", &Request::slots)
+      .def_rw("deadline_us", &Request::deadline_us)
+      .def_rw("alignment", &Request::alignment)
+      .def_rw("time_every_batch", &Request::time_every_batch)
+      .def_rw("socket", &Request::socket)
+      .def_rw("name", &Request::name)
+      .def_rw("publish", &Request::publish)
+      .def_rw("publish_group", &Request::publish_group)
+      .def("set_modes",
+           [](Request& self, int wait, int overflow) {
+             self.wait = static_cast<WaitMode>(wait);
+             self.overflow = static_cast<Overflow>(overflow);
+           })
+      .def(
+          "set_timeouts",
+          [](Request& self, Timeout connect, Timeout reconnect) {
+            self.connect_timeout = to_duration(connect);
+            self.reconnect_timeout = to_duration(reconnect);
+          },
+          nb::arg().none(), nb::arg().none())
+      .def(
+          "add_param",
+          [](Request& self, const std::string& key, nb::handle value) { self.params[key] = to_value(value, key); },
+          nb::arg(), nb::arg().none())
+      .def(
+          "add_input",
+          [](Request& self, nb::handle dtype, const std::vector<std::int64_t>& shape, nb::handle geometry,
+             const std::vector<std::int64_t>& strides, std::uint64_t offset, std::uint64_t buffer_bytes) {
+            self.inputs.push_back({to_dtype(dtype), Shape(shape.begin(), shape.end()), to_geometry(geometry), strides,
+                                   offset, buffer_bytes});
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
+      .def(
+          "add_resource",
+          [](Request& self, const std::string& name, nb::handle array, nb::handle geometry) {
+            const Dense& dense = self.arrays.emplace_back(array);
+            self.resources.push_back(
+                {name, {dense.frame.dtype, dense.frame.shape, to_geometry(geometry)}, dense.data()});
+          },
+          nb::arg(), nb::arg(), nb::arg().none())
+      .def("open", [](const Request& self, const std::string& pipeline) {
+        const WithoutGil unlocked;
+        return Producer(open(pipeline, self));
+      });
+}
+
+/// The library's result lasts only until the next wait, so Python gets a copy. One thread waits at a time.
+void bind_subscription(nb::module_& module) {
+  nb::class_<Subscription>(module, "Subscriber")
+      .def(
+          "wait",
+          [](Subscription& self, Timeout timeout) {
+            const auto attempt = [&](Duration time) {
+              const std::optional<ResultView> result = self.try_wait(time);
+              return result ? std::optional(Outcome::copy_of(result->raw())) : std::nullopt;
+            };
+            return wait_for(timeout, attempt, [] {});
+          },
+          nb::arg().none())
+      .def("cancel", &Subscription::cancel)
+      .def("fileno", &Subscription::fd);
+  module.def("subscribe", &subscribe);
+}
+
+}  // namespace
+}  // namespace framering::python
+
+NB_MODULE(_native, module) {
+  using namespace framering::python;
+  // A daemon thread or a traceback may well hold a channel when the interpreter exits.
+  nb::set_leak_warnings(false);
+  translate_errors();
+  bind_memory(module);
+  Outcome::bind(module);
+  Producer::bind(module);
+  bind_map(module);
+  bind_request(module);
+  bind_subscription(module);
+  module.def("version", &framering_version);
+  module.def("default_socket", &framering_default_socket);
+  module.def(
+      "query",
+      [](const std::string& request, const std::string& socket, Timeout timeout) {
+        const WithoutGil unlocked;
+        return framering::query(request, socket, to_duration(timeout));
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
+}
