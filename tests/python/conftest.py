@@ -73,7 +73,9 @@ def script(tmp_path):
         source = ["-c", "import framering, numpy as np\n" + textwrap.dedent(code)] if isinstance(code, str) else [code]
         pipe = subprocess.PIPE
         children.append(
-            subprocess.Popen([sys.executable, "-u", *source, *arguments], cwd=tmp_path, stdout=pipe, stderr=pipe, text=True)
+            subprocess.Popen(
+                [sys.executable, "-u", *source, *arguments], cwd=tmp_path, stdout=pipe, stderr=pipe, text=True
+            )
         )
         return children[-1]
 
