@@ -29,7 +29,10 @@ children+=($!)
 echo "find_package"
 quietly cmake -S examples -B found -G Ninja -DCMAKE_PREFIX_PATH="$work/prefix"
 quietly cmake --build found
-for ((tries = 0; tries < 300; ++tries)); do framering status >/dev/null 2>&1 && break || sleep 0.1; done
+for ((tries = 0; tries < 300; ++tries)); do
+  if framering status >/dev/null 2>&1; then break; fi
+  sleep 0.1
+done
 prints 'the corner is 50 pixels away' found/producer_c
 for example in producer_cpp camera; do
   prints 'frame 10:' "found/$example"
