@@ -5,8 +5,14 @@ set_target_properties(framering PROPERTIES INSTALL_RPATH $ORIGIN/${libraries_fro
 install(TARGETS framering COMPONENT tools)
 install(TARGETS frameringd COMPONENT daemon)
 
-install(FILES ${PROJECT_SOURCE_DIR}/config/framering.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/framering COMPONENT daemon)
+install(FILES ${PROJECT_SOURCE_DIR}/config/framering.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/framering COMPONENT daemon
+        OPTIONAL)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/framering/manual COMPONENT tools)
+
+install(FILES man/framering.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT tools)
+install(FILES man/frameringd.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8 COMPONENT daemon)
+install(FILES completion/framering DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT tools)
+install(FILES completion/frameringd DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT daemon)
 
 install(FILES framering.sysusers DESTINATION lib/sysusers.d RENAME framering.conf COMPONENT daemon)
 # The units name the programs by their full path, which is known only once the prefix is.

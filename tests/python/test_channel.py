@@ -54,7 +54,7 @@ def test_a_wrong_frame_is_refused_and_costs_no_slot(channel, given, error, words
         ("misbehave", {"delay_us": float("nan")}, framering.InvalidError, "delay_us"),
         ("copy", {"dtype": "U4"}, framering.DTypeError, "must be uint8"),
         ("copy", {"dtype": None}, framering.InvalidError, "both shape and dtype"),
-        ("copy", {"shape": (0, 3)}, framering.ShapeError, "axis"),
+        ("copy", {"shape": (0, 3)}, framering.InvalidError, "axis is 0"),
         ("copy", {"shape": (1 << 20, 1 << 20)}, framering.LimitError, "iB"),
         ("copy", {"slots": -1}, framering.InvalidError, "slots is -1"),
         ("copy", {"wait": "nap"}, framering.InvalidError, "'block'"),
@@ -105,9 +105,9 @@ def test_padded_buffers_are_filled_in_place(daemon):
 def test_resources_and_a_pipeline_without_input(daemon):
     image = np.zeros((8, 8), np.uint8)
     with framering.open("view", resources={"image": image}, size=(8, 8)) as channel:
-        dark = channel.run(window=255, level=127.5)
+        dark = channel.run(level=(128, 256))
         channel.update_resource("image", [[255, 255]], row=2, column=4)
-        (lit,) = channel.map([{"window": 255, "level": 127.5}])
+        (lit,) = channel.map([{"level": np.array([128, 256])}])
         assert np.argwhere((lit.array != dark).any(axis=2)).tolist() == [[2, 4], [2, 5]]
 
 

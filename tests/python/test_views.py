@@ -89,14 +89,14 @@ def test_holding_every_slot_is_explained_at_once(channel):
 
 
 def test_a_view_keeps_the_memory_but_not_the_daemons_channel(daemon, eventually):
-    with framering.open("copy", inputs=[frame(0)], name="outlived") as channel:
+    with framering.open("copy,copy", inputs=[frame(0)]) as channel:
         array = channel.run(frame(5))
-        assert "outlived" in str(framering.query("status")["channels"])
+        assert "copy,copy" in str(framering.query("status")["channels"])
     with pytest.raises(framering.MisuseError, match="closed"):
         channel.run(frame(0))
     del channel
     gc.collect()
-    eventually(lambda: "outlived" not in str(framering.query("status")["channels"]))
+    eventually(lambda: "copy,copy" not in str(framering.query("status")["channels"]))
     assert (array == 5).all()
     address = array.ctypes.data
     del array

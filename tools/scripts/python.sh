@@ -12,12 +12,13 @@ python_venv() {
   echo "${python_tools[*]}" >$venv/tools.txt
 }
 
-# Builds the wheel into build/wheel, and installs it.
+# Builds the wheel into build/wheel, and installs it. Its build folder lies beside build/, so that ccache shares
+# the client's objects between them.
 python_wheel() {
   python_venv
   rm -rf build/wheel
   CMAKE_BUILD_PARALLEL_LEVEL=${FRAMERING_JOBS:-$(nproc)} $venv/bin/pip wheel --quiet --disable-pip-version-check \
-    --no-build-isolation --no-deps --wheel-dir build/wheel --config-settings build-dir=build/python \
+    --no-build-isolation --no-deps --wheel-dir build/wheel --config-settings build-dir=build-python \
     --config-settings cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON \
     --config-settings cmake.define.FRAMERING_WERROR="${CI:-OFF}" .
   $venv/bin/pip install --quiet --disable-pip-version-check --no-deps --force-reinstall build/wheel/framering-*.whl
@@ -44,6 +45,6 @@ python_lint() {
   if ((${#native[@]})); then
     python_wheel
     printf '%s\n' "${native[@]}" | xargs -n 1 -P "${FRAMERING_JOBS:-$(nproc)}" \
-      clang-tidy -p build/python --quiet --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+      clang-tidy -p build-python --quiet --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
   fi
 }
