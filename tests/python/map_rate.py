@@ -16,7 +16,15 @@ SECONDS_PER_RUN = 0.1
 CONFIG = """
 [pipeline.disk]
 stages = ["demodulate", "beamform", "bmode"]
-params = {fs = 6.667e6, fc = 5e6, pitch = 0.298e-3, t0 = 9.95e-6, x = [-0.0125, 0.0125, 251], z = [0.01, 0.035, 251]}
+[pipeline.disk.params]
+fs = 6.667e6
+fc = 5e6
+bandwidth = 0.15
+pitch = 0.298e-3
+t0 = 9.95e-6
+x = [-0.0125, 0.0125, 251]
+z = [0.01, 0.035, 251]
+f_number = 1
 [pipeline.clinical]
 stages = ["demodulate", "beamform", "bmode"]
 params = {fs = 20e6, fc = 5e6, pitch = 0.3e-3, x = [-0.019, 0.019, 256], z = [0.005, 0.04, 512], f_number = 1.5}
