@@ -17,7 +17,8 @@ python_venv() {
 python_wheel() {
   python_venv
   rm -rf build/wheel
-  CMAKE_BUILD_PARALLEL_LEVEL=${FRAMERING_JOBS:-$(nproc)} $venv/bin/pip wheel --quiet --disable-pip-version-check \
+  CXX=${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=${FRAMERING_JOBS:-$(nproc)} \
+    $venv/bin/pip wheel --quiet --disable-pip-version-check \
     --no-build-isolation --no-deps --wheel-dir build/wheel --config-settings build-dir=build-python \
     --config-settings cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON \
     --config-settings cmake.define.FRAMERING_WERROR="${CI:-OFF}" .
