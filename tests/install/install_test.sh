@@ -30,7 +30,7 @@ echo "find_package"
 quietly cmake -S examples -B found -G Ninja -DCMAKE_PREFIX_PATH="$work/prefix"
 quietly cmake --build found
 for ((tries = 0; tries < 300; ++tries)); do
-  if framering status >/dev/null 2>&1; then break; fi
+  if framering kernels >/dev/null 2>&1; then break; fi
   sleep 0.1
 done
 prints 'the corner is 50 pixels away' found/producer_c
@@ -49,6 +49,7 @@ prints '####' found/show 3
 kill -STOP "$stalled"
 prints '####' found/show 30
 kill -KILL "$stalled"
+wait "$stalled" 2>/dev/null || true
 prints '####' found/show 3
 
 echo "pkg-config"

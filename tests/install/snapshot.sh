@@ -3,5 +3,5 @@
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 git init --quiet --initial-branch=main "$1"
-git --git-dir="$1/.git" --work-tree="$root" -C "$root" add --all
+git --git-dir="$(realpath "$1")/.git" --work-tree="$root" -C "$root" add --all
 git -C "$1" -c user.name=test -c user.email=test@example.org -c commit.gpgsign=false commit --quiet --message=Snapshot
