@@ -17,7 +17,7 @@ trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"; inside journalctl --no-pager
 chmod 755 "$shared"
 
 for version in 1 2; do
-  DEB_BUILD_OPTIONS=terse "$here/../../tools/dev" package --from "$build" --version "0.0.$version" --no-lintian \
+  "$here/../../tools/dev" package --from "$build" --version "0.0.$version" --no-lintian \
     --output "$shared/$version" >/dev/null
 done
 cp "$build"/bin/{steady,one_job}_producer "$shared"
