@@ -17,7 +17,7 @@ trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"; inside journalctl --no-pager
 chmod 755 "$shared"
 
 for version in 1 2; do
-  "$here/../../tools/dev" package --from "$build" --version "0.0.$version" --no-lintian \
+  DPKG_DEB_COMPRESSOR_TYPE=none "$here/../../tools/dev" package --from "$build" --version "0.0.$version" --no-lintian \
     --output "$shared/$version" >/dev/null
 done
 cp "$build"/bin/{steady,one_job}_producer "$shared"
@@ -65,7 +65,7 @@ says framering inside ps -o user:20= -p "$(property MainPID)"
 says 'group' as stranger /mnt/one_job_producer
 
 inside systemd-run --quiet --unit steady --uid member --remain-after-exit /mnt/steady_producer
-eventually says steady_producer as admin framering status
+eventually says '1 open channel' property StatusText
 
 echo "reload: a good file applies, a bad one changes nothing and says why, and only administrators may"
 pid=$(property MainPID)
