@@ -21,14 +21,14 @@ void set_live(Slot& slot, nb::handle live) {
   for_each_live(live, [&](const char* key, const Value& value) { slot.set(key, value.numbers()); });
 }
 
-Memory input_memory(std::shared_ptr<const void> owner, const Slot& slot, std::uint32_t port) {
-  const std::span<std::byte> buffer = slot.input<std::byte>(port);
-  return {std::move(owner), buffer.data(), buffer.size(), true};
+nb::object input_view(const Channel& channel, const Slot& slot, std::uint32_t port, std::shared_ptr<const void> owner) {
+  return view_of(*framering_input(channel.get(), port), slot.input<std::byte>(port).data(), std::move(owner),
+                 Access::write);
 }
 
 }  // namespace
 
-Lease::Lease(Producer& source) : producer(source), owner(nb::find(source)) { ++producer.leased_; }
+Lease::Lease(Producer& source) : producer(source), owner(source.self()) { ++producer.leased_; }
 Lease::~Lease() { --producer.leased_; }
 
 Slot& OpenSlot::slot() const {
@@ -44,7 +44,7 @@ const nb::tuple& OpenSlot::arrays() {
     const Channel& channel = lease->producer.channel();
     nb::list arrays;
     for (std::uint32_t port = 0; port < channel.input_count(); ++port) {
-      arrays.append(view_of(input_memory(lease, acquired, port), *framering_input(channel.get(), port)));
+      arrays.append(input_view(channel, acquired, port, lease));
     }
     return views.emplace(arrays);
   }
@@ -52,6 +52,13 @@ const nb::tuple& OpenSlot::arrays() {
 }
 
 Producer::Producer(Channel channel) : channel_(std::move(channel)), leases_(channel_.slots()) {}
+
+nb::object Producer::self() {
+  if (!self_.is_valid()) {
+    self_ = nb::find(*this);
+  }
+  return nb::borrow(self_);
+}
 
 Channel& Producer::channel() {
   if (closed_) {
@@ -125,7 +132,7 @@ void Producer::submit(Slot slot, const Job& job, std::uint64_t tag) {
     const framering_array& input = *framering_input(channel_.get(), port);
     if (!copy_if_alike(job.frames[port], slot.input<std::byte>(port).data(), input)) {
       // A traceback may keep this view, so it needs an owner.
-      const nb::object view = view_of(input_memory(std::make_shared<nb::object>(nb::find(*this)), slot, port), input);
+      const nb::object view = input_view(channel_, slot, port, std::make_shared<nb::object>(self()));
       nb::module_::import_("framering._arrays").attr("copy_into")(view, nb::handle(job.frames[port]), input.name);
     }
   }
@@ -248,15 +255,15 @@ void Producer::bind(nb::module_& module) {
              const Dense dense(values);
              Channel& channel = self.channel();
              const WithoutGil unlocked;
-             channel.update_resource(name.c_str(), dense.frame, dense.data(), row, column);
+             channel.update_resource(name.c_str(), dense.frame, dense.data, row, column);
            })
       .def("buffers",
            [](Producer& self, std::uint32_t port) {
-             const auto owner = std::make_shared<nb::object>(nb::find(self));
+             const auto owner = std::make_shared<nb::object>(self.self());
              nb::list arrays;
              for (const std::span<std::byte> buffer : self.channel().buffers(port)) {
                const Frame frame{uint8, {static_cast<std::int64_t>(buffer.size())}};
-               arrays.append(view_of({owner, buffer.data(), buffer.size(), true}, detail::to_c(frame)));
+               arrays.append(view_of(detail::to_c(frame), buffer.data(), owner, Access::write));
              }
              return arrays;
            })

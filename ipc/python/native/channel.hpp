@@ -50,6 +50,9 @@ class Producer {
   explicit Producer(Channel channel);
   static void bind(nb::module_& module);
 
+  /// The Python object that holds this one.
+  nb::object self();
+
   std::optional<Slot> try_acquire();
   Slot acquire(Timeout timeout);
   void submit(Slot slot, const Job& job, std::uint64_t tag);
@@ -63,6 +66,7 @@ class Producer {
   /// The jobs under way will be dropped as they complete.
   void abandon() { abandoned_ += std::exchange(pending_, 0); }
   [[nodiscard]] bool has_free_slot() const { return pending_ + abandoned_ + leased_ < leases_.size(); }
+  [[nodiscard]] std::size_t slots() const { return leases_.size(); }
   [[nodiscard]] std::size_t pending() const { return pending_; }
   [[nodiscard]] std::uint64_t submitted() const { return submitted_; }
 
@@ -78,6 +82,7 @@ class Producer {
   void close();
 
   Channel channel_;
+  nb::handle self_;
   bool closed_ = false;
   /// For each slot, the lease that views of its inputs still hold.
   std::vector<std::weak_ptr<Lease>> leases_;

@@ -1,4 +1,4 @@
-// Living inside the interpreter: the GIL, signals, exceptions, and NumPy's arrays.
+// Living inside the interpreter: the GIL, signals, exceptions and values.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -61,35 +61,8 @@ struct JobError : Error {
 /// Makes `Error` arrive as its class in framering.errors.
 void translate_errors();
 
-/// Bytes that an array may look at. It is the array's base, so the owner lives as long as any view does.
-struct Memory {
-  std::shared_ptr<const void> owner;
-  const void* data;
-  std::size_t bytes;
-  bool writable;
-};
-
-void bind_memory(nb::module_& module);
-
-/// A NumPy view with the port's dtype, shape, strides and offset.
-nb::object view_of(Memory memory, const framering_array& port);
-
-/// Copies the frame into a buffer of the port, if it is a NumPy array that is laid out just as the buffer is.
-bool copy_if_alike(nb::handle frame, std::byte* buffer, const framering_array& port);
-
-DType to_dtype(nb::handle dtype);
-
-/// The elements of a NumPy array in C order, held in place.
-class Dense {
- public:
-  explicit Dense(nb::handle array);
-  [[nodiscard]] const void* data() const { return buffer_->buf; }
-
-  Frame frame;
-
- private:
-  std::shared_ptr<Py_buffer> buffer_;
-};
+/// Sets Python's exception as a bound function would, for code that Python calls without nanobind.
+void raise_in_python(const std::exception_ptr& thrown);
 
 /// Truth values, numbers, texts and sequences of them, also NumPy's.
 Value to_value(nb::handle value, const std::string& key, int depth = 0);

@@ -12,12 +12,13 @@ constexpr Duration longest_refill = std::chrono::milliseconds(1);
 class Map {
  public:
   Map(Producer& producer, nb::handle jobs, Timeout timeout)
-      : producer_(producer), owner_(nb::find(producer)), jobs_(nb::iter(jobs)), timeout_(timeout) {}
+      : producer_(producer), owner_(producer.self()), jobs_(nb::iter(jobs)), timeout_(timeout) {}
   Map(const Map&) = delete;
   Map& operator=(const Map&) = delete;
   ~Map() { close(); }
 
-  Outcome next() {
+  /// Nothing at the end.
+  std::optional<Outcome> next() {
     handle_signals();
     if (std::exchange(running_, true)) {
       throw Error(Code::misuse, "the map is running already");
@@ -26,20 +27,24 @@ class Map {
     if (!closed_ && producer_.submitted() != last_submitted_) {
       producer_.expect_idle();  // The next result would be another's.
     }
-    if (!has_jobs_under_way() || producer_.has_free_slot()) {
-      if (std::optional<Outcome> early = refill()) {
-        return std::move(*early);
-      }
+    // Results go out and frames go in by the half ring. One for one, the daemon would finish each small job and fall
+    // asleep before the next, and every frame would pay for a wake-up.
+    const bool well_stocked = has_jobs_under_way() && 2 * producer_.pending() > producer_.slots();
+    std::optional<Outcome> ready = well_stocked ? producer_.try_wait(Producer::Keep::plenty) : std::nullopt;
+    if (!ready && (!has_jobs_under_way() || producer_.has_free_slot())) {
+      ready = refill();
+    }
+    if (ready) {
+      return ready;
     }
     if (!has_jobs_under_way()) {
+      closed_ = true;
       if (failure_) {
         std::rethrow_exception(std::exchange(failure_, nullptr));
       }
-      closed_ = true;
-      throw nb::stop_iteration();
+      return std::nullopt;
     }
-    std::optional<Outcome> ready = producer_.try_wait(Producer::Keep::plenty);
-    return ready ? std::move(*ready) : producer_.wait(timeout_, Producer::Keep::plenty);
+    return producer_.wait(timeout_, Producer::Keep::plenty);
   }
 
   void close() {
@@ -137,13 +142,28 @@ class Map {
   bool closed_ = false;
 };
 
+/// The type's own slot, which a `for` loop calls directly.
+PyObject* next_result(PyObject* self) {
+  try {
+    if (!nb::inst_ready(self)) {
+      throw Error(Code::misuse, "a map comes from Channel.map");
+    }
+    std::optional<Outcome> outcome = nb::inst_ptr<Map>(self)->next();
+    return outcome ? nb::cast(std::move(*outcome)).release().ptr() : nullptr;
+  } catch (...) {
+    raise_in_python(std::current_exception());
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 void bind_map(nb::module_& module) {
-  nb::class_<Map>(module, "Map")
+  static const std::array<PyType_Slot, 3> slots{{{Py_tp_iter, reinterpret_cast<void*>(PyObject_SelfIter)},
+                                                 {Py_tp_iternext, reinterpret_cast<void*>(next_result)},
+                                                 {}}};
+  nb::class_<Map>(module, "Map", nb::type_slots(slots.data()))
       .def(nb::init<Producer&, nb::handle, Timeout>(), nb::arg(), nb::arg(), nb::arg().none())
-      .def("__iter__", [](nb::object self) { return self; })
-      .def("__next__", &Map::next)
       .def("close", &Map::close);
 }
 

@@ -63,8 +63,7 @@ void bind_request(nb::module_& module) {
           "add_resource",
           [](Request& self, const std::string& name, nb::handle array, nb::handle geometry) {
             const Dense& dense = self.arrays.emplace_back(array);
-            self.resources.push_back(
-                {name, {dense.frame.dtype, dense.frame.shape, to_geometry(geometry)}, dense.data()});
+            self.resources.push_back({name, {dense.frame.dtype, dense.frame.shape, to_geometry(geometry)}, dense.data});
           },
           nb::arg(), nb::arg(), nb::arg().none())
       .def("open", [](const Request& self, const std::string& pipeline) {
@@ -99,7 +98,7 @@ NB_MODULE(_native, module) {
   // A daemon thread or a traceback may well hold a channel when the interpreter exits.
   nb::set_leak_warnings(false);
   translate_errors();
-  bind_memory(module);
+  import_numpy();
   Outcome::bind(module);
   Producer::bind(module);
   bind_map(module);

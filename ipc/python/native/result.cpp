@@ -109,7 +109,7 @@ std::uint32_t Outcome::port_of(nb::handle key) const {
 
 nb::object Outcome::array(std::uint32_t port) const {
   const framering_array& output = *outputs().outputs[port];
-  return view_of({result_, output.data, output.bytes, false}, output);
+  return view_of(output, output.data, result_, Access::read);
 }
 
 nb::object Outcome::geometry(std::uint32_t port) const {
@@ -120,12 +120,12 @@ nb::object Outcome::geometry(std::uint32_t port) const {
   const auto matrix = std::make_shared<std::array<double, 16>>();
   std::copy(std::begin(output.geometry), std::end(output.geometry), matrix->begin());
   matrix->back() = 1;
-  return view_of({matrix, matrix->data(), sizeof *matrix, true}, detail::to_c({float64, {4, 4}}));
+  return view_of(detail::to_c({float64, {4, 4}}), matrix->data(), matrix, Access::write);
 }
 
 void Outcome::bind(nb::module_& module) {
   bind_timing(module);
-  nb::class_<Outcome>(module, "Result")
+  nb::class_<Outcome>(module, "Result", nb::pooled())
       .def_prop_ro("array", [](const Outcome& self) { return self.array(0); })
       .def_prop_ro("arrays",
                    [](const Outcome& self) {

@@ -1,7 +1,7 @@
 // A result as Python sees it.
 #pragma once
 
-#include "ipc/python/native/interpreter.hpp"
+#include "ipc/python/native/arrays.hpp"
 
 namespace framering::python {
 
