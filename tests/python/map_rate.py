@@ -30,7 +30,14 @@ stages = ["demodulate", "beamform", "bmode"]
 params = {fs = 20e6, fc = 5e6, pitch = 0.3e-3, x = [-0.019, 0.019, 256], z = [0.005, 0.04, 512], f_number = 1.5}
 """
 # A pipeline, the rows and columns of its int16 frames, and the slots.
-CASES = [("disk", 128, 334, 64), ("clinical", 128, 2048, 32), ("copy", 512, 1024, 16), ("copy", 32, 64, 64)]
+CASES = [
+    ("disk", 128, 334, 16),
+    ("disk", 128, 334, 64),
+    ("clinical", 128, 2048, 16),
+    ("copy", 512, 1024, 16),
+    ("copy", 32, 64, 16),
+    ("copy", 32, 64, 64),
+]
 
 
 def python_rate(pipeline: str, rows: int, columns: int, slots: int, jobs: int) -> float:
