@@ -12,8 +12,15 @@ for program in debootstrap systemd-nspawn; do
 done
 source "$here/container.sh"
 shared=$(mktemp -d)
-trap 'stop_container; rm -rf "$shared"' EXIT
-trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"; inside journalctl --no-pager -n 40 || true' ERR
+finish() {
+  if (($? != 0)) && [[ -n ${container_init:-} ]]; then
+    inside journalctl --no-pager -n 40 || true
+    echo "FAILED in the last step above the journal"
+  fi
+  stop_container
+  rm -rf "$shared"
+}
+trap finish EXIT
 chmod 755 "$shared"
 
 for version in 1 2; do
@@ -35,7 +42,8 @@ is() { [[ $(property "$1" "${3:-}") == "$2" ]]; }
 says() { [[ $("${@:2}" 2>&1) == *"$1"* ]]; }
 fails() { ! "$@" >/dev/null 2>&1; }
 runs_a_job() { says 'the corner is 50 pixels away' "$@" /mnt/one_job_producer; }
-replaces() { is ActiveState active "${2:-}" && ! is MainPID "$1" "${2:-}"; }
+signal() { inside systemctl kill --kill-whom=main --signal "$1" framering.service; }
+replaces() { ! is MainPID "$1" "${2:-}" && is SubState running "${2:-}"; }
 journal() { inside journalctl --no-pager -u framering.service "$@"; }
 append() { inside tee -a "$1" >/dev/null; }
 config=/etc/framering/framering.toml
@@ -54,7 +62,7 @@ fails inside systemctl start framering.service
 eventually is NRestarts 1
 says /dev/nvidia journal
 (($(property NRestarts) < 4))
-inside systemctl stop framering.service
+inside systemctl stop --quiet framering.service
 
 echo "activation: a member's first job starts the daemon, unprivileged; a stranger is told the group"
 echo FRAMERING_BACKEND=cpu | append /etc/default/framering
@@ -86,7 +94,7 @@ inside cp $config /etc/framering/0.toml
 inside systemctl enable --quiet --now framering@0.socket
 runs_a_job as member env FRAMERING_SOCKET=/run/framering/0.sock
 idle=$(property MainPID framering@0.service)
-inside kill -STOP "$pid"
+signal STOP
 eventually replaces "$pid"
 says 'Watchdog timeout' journal
 is MainPID "$idle" framering@0.service
@@ -94,7 +102,7 @@ is MainPID "$idle" framering@0.service
 echo "ten kills in a row exhaust no limit"
 for _ in {1..10}; do
   pid=$(property MainPID)
-  inside kill -KILL "$pid"
+  signal KILL
   eventually replaces "$pid"
 done
 
