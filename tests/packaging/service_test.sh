@@ -70,16 +70,17 @@ runs_a_job as member
 is ActiveState active
 says cpu property StatusText
 says framering inside ps -o user:20= -p "$(property MainPID)"
-says 'group' as stranger /mnt/one_job_producer
+says 'group framering' as stranger /mnt/one_job_producer
 
 inside systemd-run --quiet --unit steady --uid member --remain-after-exit /mnt/steady_producer
 eventually says '1 open channel' property StatusText
 
 echo "reload: a good file applies, a bad one changes nothing and says why, and only administrators may"
 pid=$(property MainPID)
+fails as member framering kernels mine
 printf '[pipeline.mine]\nstages = ["copy"]\n' | append $config
 inside systemctl reload framering.service
-says mine as member framering kernels mine
+as member framering kernels mine >/dev/null
 inside cp $config /root/good.toml
 echo 'priorty = "high"' | append $config
 fails inside systemctl reload framering.service
