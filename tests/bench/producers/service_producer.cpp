@@ -1,0 +1,120 @@
+// What `framering bench` cannot see: the time to a first result, a live stream while large channels open and close,
+// and the gap in results when the daemon is killed.
+#include <csignal>
+#include <iostream>
+#include <thread>
+
+#include "tests/support/traffic.hpp"
+
+namespace {
+
+using namespace framering;
+using namespace framering::test;
+using wire::Json;
+
+constexpr const char* config = R"(
+[pipeline.disk]
+stages = ["demodulate", "beamform", "bmode"]
+priority = "high"
+[pipeline.disk.params]
+fs = 6666666.666666667
+fc = 5e6
+bandwidth = 0.15
+c = 1480
+t0 = 9.95e-6
+pitch = 0.298e-3
+x = [-0.0125, 0.0125, 251]
+z = [0.010, 0.035, 251]
+f_number = 1
+)";
+
+Channel open_disk(const Daemon& daemon, std::uint32_t slots) {
+  Channel channel = daemon.open("disk", {.inputs = {{int16, {128, 334}}}, .slots = slots});
+  for (const std::span<std::byte> buffer : channel.buffers()) {
+    fill({reinterpret_cast<std::uint64_t*>(buffer.data()), buffer.size() / sizeof(std::uint64_t)}, 1);
+  }
+  return channel;
+}
+
+void run_one(Channel& channel) {
+  channel.submit(channel.acquire());
+  static_cast<void>(channel.wait(patience).frame());
+}
+
+Json summary(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return {{"p50", values[values.size() / 2]}, {"p99", values[values.size() * 99 / 100]}, {"max", values.back()}};
+}
+
+double ms_since(std::int64_t start_ns) { return static_cast<double>(now_ns() - start_ns) * 1e-6; }
+
+Json first_result_ms(const Daemon& daemon) {
+  std::vector<double> times(15);
+  for (double& time : times) {
+    const std::int64_t start_ns = now_ns();
+    Channel channel = open_disk(daemon, 0);
+    run_one(channel);
+    time = ms_since(start_ns);
+  }
+  return summary(times);
+}
+
+/// A thousand frames a second, each timed from its submission. A frame that finds no slot is lost.
+Json stream_beside_churn(const Daemon& daemon) {
+  constexpr int frames = 3000;
+  const Scoreboard board;
+  const Process churn([&] {
+    for (std::uint64_t opened = 0; board.until_stopped(0)(opened); ++opened) {
+      static_cast<void>(daemon.open("copy", copy_options(1 << 20, 32)));
+    }
+    return 0;
+  });
+  Channel channel = open_disk(daemon, 128);
+  run_one(channel);
+  std::atomic<int> lost = 0;
+  const std::jthread scanner([&] {
+    auto due = std::chrono::steady_clock::now();
+    for (int frame = 0; frame < frames; ++frame) {
+      std::this_thread::sleep_until(due += std::chrono::milliseconds(1));
+      if (std::optional<Slot> slot = channel.try_acquire()) {
+        channel.submit(std::move(*slot));
+      } else {
+        ++lost;
+      }
+    }
+  });
+  std::vector<double> latencies_us;
+  while (static_cast<int>(latencies_us.size()) + lost < frames) {
+    if (const auto result = channel.try_wait(std::chrono::milliseconds(10))) {
+      static_cast<void>(result->frame());
+      latencies_us.push_back(1e3 * ms_since(result->timing().submitted_ns));
+    }
+  }
+  return {{"latency_us", summary(latencies_us)}, {"lost", lost.load()}, {"opened", board.jobs(0)}};
+}
+
+Json restart_ms(Daemon& daemon) {
+  Channel channel = open_disk(daemon, 0);
+  std::vector<double> times(3);
+  for (double& time : times) {
+    run_one(channel);
+    daemon.stop(SIGKILL);
+    const std::int64_t start_ns = now_ns();
+    daemon.start();
+    run_one(channel);
+    time = ms_since(start_ns);
+  }
+  return summary(times);
+}
+
+}  // namespace
+
+int main(int count, char** words) try {
+  Daemon daemon(count > 1 && std::string_view(words[1]) == "cpu" ? Backend::cpu : Backend::cuda, config);
+  const Json first = first_result_ms(daemon);
+  const Json churn = stream_beside_churn(daemon);
+  std::cout << Json{{"first_result_ms", first}, {"churn", churn}, {"restart_ms", restart_ms(daemon)}} << '\n';
+} catch (const std::exception& error) {
+  std::cerr << "service_producer: " << error.what() << '\n';
+  return 1;
+}
