@@ -85,6 +85,19 @@ Channels::~Channels() {
   context_.loop.drop_tasks();
 }
 
+void Channels::work_on(const Call& call, Task work) {
+  context_.workers.run([this, call, work = std::move(work)] {
+    call.attempt([&] {
+      try {
+        work();
+      } catch (const Error& error) {
+        // Another channel's fault is about to end this daemon. That is an outage, which the client rides out.
+        throw context_.device.healthy() ? error : Error(Code::unavailable, "the daemon is restarting: ", error.what());
+      }
+    });
+  });
+}
+
 void Channels::serve_open(const Call& call) {
   if (call.connection()->session) {
     throw Error(Code::misuse, "this connection is in use already; a channel needs one of its own");
@@ -98,14 +111,12 @@ void Channels::serve_open(const Call& call) {
   request.options.identity = identity.line();
   request.options.suspect_until = quarantine_.admit(identity, request.options.resumed);
 
-  context_.workers.run([this, call, request = std::move(request)] {
-    call.attempt([&] {
-      context_.loop.post([this, call, open = build_when_room(call, request)] {
-        if (const auto connection = call.connection()) {
-          connection->session = std::make_unique<ChannelSession>(*this, open);
-          call.reply(open->request.reply(*open->channel, context_.device.info()));
-        }
-      });
+  work_on(call, [this, call, request = std::move(request)] {
+    context_.loop.post([this, call, open = build_when_room(call, request)] {
+      if (const auto connection = call.connection()) {
+        connection->session = std::make_unique<ChannelSession>(*this, open);
+        call.reply(open->request.reply(*open->channel, context_.device.info()));
+      }
     });
   });
 }
@@ -162,15 +173,13 @@ void Channels::serve_attach(const Call& call) {
     throw Error(Code::protocol, "`attach` comes once, after `open`, with one descriptor");
   }
   session->attached = true;
-  context_.workers.run([this, call, open = session->open] {
-    call.attempt([&] {
-      std::array<int, 2> ends{};
-      check_system(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()), "socketpair");
-      Fd theirs(ends[1]);
-      open->channel->attach(call.descriptors()[0], Fd(ends[0]));
-      context_.loop.post([this, call, open] { start(call, open); });
-      call.reply(wire::Json::object(), std::move(theirs));
-    });
+  work_on(call, [this, call, open = session->open] {
+    std::array<int, 2> ends{};
+    check_system(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()), "socketpair");
+    Fd theirs(ends[1]);
+    open->channel->attach(call.descriptors()[0], Fd(ends[0]));
+    context_.loop.post([this, call, open] { start(call, open); });
+    call.reply(wire::Json::object(), std::move(theirs));
   });
 }
 

@@ -53,6 +53,8 @@ class Channels {
     std::weak_ptr<Connection> connection;
   };
 
+  /// Runs slow work that uses the device on a worker thread, and answers the call if it fails.
+  void work_on(const Call& call, Task work);
   void serve_open(const Call& call);
   std::shared_ptr<OpenChannel> build(const Call& call, const OpenRequest& request);
   std::shared_ptr<OpenChannel> build_when_room(const Call& call, const OpenRequest& request);

@@ -5,8 +5,10 @@
 namespace framering::engine {
 namespace {
 
-/// Up to this size, a kernel that crosses the link itself beats a separate copy.
-constexpr std::size_t most_direct_bytes = std::size_t{1} << 20U;
+/// Up to these sizes, a kernel that crosses the link itself beats a separate copy. Writes need no answer, so they flow
+/// while the kernel computes.
+constexpr std::size_t most_direct_read_bytes = std::size_t{1} << 20U;
+constexpr std::size_t most_direct_write_bytes = std::size_t{16} << 20U;
 /// Moving this many unused bytes takes less time than starting another transfer.
 constexpr std::size_t most_bridged_bytes = std::size_t{64} << 10U;
 /// About 90 us on the link. A paced queue holds at most two.
@@ -86,7 +88,8 @@ void Executor::launch_update(Flight& flight) {
   flight.on_device = true;
 }
 
-bool Executor::may_use_slots(const Flight& flight, std::size_t bytes) const {
+bool Executor::may_use_slots(const Flight& flight, Direction direction, std::size_t bytes) const {
+  const std::size_t most_direct_bytes = direction == Direction::up ? most_direct_read_bytes : most_direct_write_bytes;
   return on_cpu_ || (flight.lone && bytes <= most_direct_bytes && flight.channel->memory().reachable());
 }
 
@@ -101,7 +104,8 @@ void Executor::upload(Flight& flight, std::span<Buffer> inputs) {
     const auto address_of = [&](const Job& job) { return channel.input_of(job, port); };
     const bool read_once = layout.dense() ? channel.pipeline().inputs()[port].streamed : on_cpu_;
     inputs[port] = flight.bay->inputs[port];
-    if (read_once && may_use_slots(flight, bytes) && evenly_spaced(batch, inputs[port].stride, address_of)) {
+    if (read_once && may_use_slots(flight, Direction::up, bytes) &&
+        evenly_spaced(batch, inputs[port].stride, address_of)) {
       inputs[port].data = address_of(batch.jobs[0]);
     } else {
       move_jobs(flight, Direction::up, port, bytes, stream);
@@ -134,7 +138,8 @@ void Executor::compute(Flight& flight, std::span<Buffer> inputs) {
     const auto address_of = [&](const Job& job) { return channel.output_of(job, port); };
     outputs[port] = flight.bay->outputs[port];
     if (pipeline.outputs()[port].streamed && flight.snapshot < 0 &&
-        may_use_slots(flight, batch.outputs[port].bytes()) && evenly_spaced(batch, outputs[port].stride, address_of)) {
+        may_use_slots(flight, Direction::down, batch.outputs[port].bytes()) &&
+        evenly_spaced(batch, outputs[port].stride, address_of)) {
       outputs[port].data = address_of(batch.jobs[0]);
       flight.direct_outputs |= 1U << port;
     }

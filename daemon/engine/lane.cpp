@@ -13,17 +13,6 @@ namespace {
 /// One more than a channel's bays, so that a second channel need not wait for the first one's queue.
 constexpr std::size_t turns_per_lane = 5;
 
-/// Spins until the condition holds, for as long as a `hybrid` wait does.
-template <typename Condition>
-bool spin_briefly(const Condition& condition) {
-  for (const Deadline deadline(wire::hybrid_spin_ns); !deadline.passed(); wire::relax()) {
-    if (condition()) {
-      return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 Lane::Lane(Device& device, Priority priority, const EngineOptions& options, Traffic& traffic)
@@ -106,9 +95,13 @@ void Lane::name_thread(const char* role) const {
 void Lane::complete_loop() {
   name_thread("complete");
   const bool hybrid = options_.wait == Wait::hybrid;
-  const auto has_flight = [this] { return launched_.load(std::memory_order_acquire) > completed_; };
+  const auto has_flight = [this] {
+    const std::uint64_t launched = launched_.load(std::memory_order_acquire);
+    // In this order: the dispatch thread may complete a turn itself, and then counts it as launched afterwards.
+    return launched > completed_;
+  };
   for (;;) {
-    if (!has_flight() && !(hybrid && spin_briefly(has_flight))) {
+    if (!has_flight() && !(hybrid && wire::spin_until(wire::hybrid_spin_ns, has_flight))) {
       wire::announce_sleep(completer_sleeps_);
       const bool last_look = dispatch_ended_;
       if (!has_flight()) {
@@ -119,24 +112,26 @@ void Lane::complete_loop() {
       }
       continue;
     }
-    if (hybrid && spin_briefly([this] { return complete_if_done(); })) {
+    if (hybrid && wire::spin_until(wire::hybrid_spin_ns, [this] { return complete_if_done(); })) {
       continue;
     }
     complete(turns_[completed_ % turns_.size()]);
   }
 }
 
-bool Lane::complete_if_done() {
-  if (launched_.load(std::memory_order_acquire) == completed_) {
-    return false;
-  }
-  Turn& turn = turns_[completed_ % turns_.size()];
+bool Lane::has_ended(Turn& turn) {
   try {
-    if (turn.flight.on_device && !device_.reached(turn.flight.done)) {
-      return false;
-    }
+    return !turn.flight.on_device || device_.reached(turn.flight.done);
   } catch (const Error& error) {
     fail(turn, error);
+    return true;
+  }
+}
+
+bool Lane::complete_if_done() {
+  Turn& turn = turns_[completed_ % turns_.size()];
+  if (launched_.load(std::memory_order_acquire) == completed_ || !has_ended(turn)) {
+    return false;
   }
   complete(turn);
   return true;

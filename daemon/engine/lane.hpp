@@ -1,5 +1,5 @@
 // One priority's threads. The dispatch thread picks batches from the rings and launches them; the completing thread
-// waits for each in turn and completes it. On the CPU, and with `spin`, one thread does both.
+// waits for each in turn and completes it. On the CPU, with `spin`, and for a short lone job, one thread does both.
 #pragma once
 
 #include <list>
@@ -72,6 +72,8 @@ class Lane {
     Share share;
     std::int64_t last_timed_ns = 0;
     int empty_wakes = 0;
+    int failed_polls = 0;
+    int polls_to_skip = 0;
     bool leaving = false;
     std::optional<Error> fault;
   };
@@ -102,6 +104,8 @@ class Lane {
   [[nodiscard]] int batch_limit(const Choice& choice) const;
   bool enter_traffic(bool alone);
   void prepare(Turn& turn, const Choice& choice);
+  [[nodiscard]] bool waits_for_it_here(const Turn& turn) const;
+  void wait_here(Turn& turn);
   void hand_over();
   void expel(Member& member, std::optional<Error> fault);
   void sleep();
@@ -111,6 +115,7 @@ class Lane {
 
   // The completing thread: lane.cpp.
   void complete_loop();
+  bool has_ended(Turn& turn);
   bool complete_if_done();
   void complete(Turn& turn);
   void fail(Turn& turn, const Error& error);

@@ -15,7 +15,12 @@ constexpr std::int64_t gpu_batch_ns = 500'000;
 constexpr std::int64_t cpu_batch_ns = 20'000'000;
 /// Timing a batch costs about 20 us. A batch this long is always timed, and shorter ones this far apart.
 constexpr std::int64_t always_timed_from_ns = 2'000'000;
-constexpr std::int64_t timing_interval_ns = 15'000'000;
+constexpr std::int64_t timing_interval_ns = 200'000'000;
+/// The longest for which the dispatch thread will leave the rings unwatched.
+constexpr std::int64_t short_job_ns = 1'000'000;
+/// About the CPU time that a blocking wait costs, in this thread and the driver's. Polling for that long first saves
+/// both time and CPU on a small job; a channel whose jobs take longer soon stops being polled for.
+constexpr std::int64_t cost_of_sleeping_ns = 50'000;
 /// A producer that follows the protocol sends about one wake-up for each entry.
 constexpr int most_empty_wakes = 1000;
 constexpr std::chrono::microseconds exclusive_poll_interval{200};
@@ -209,6 +214,7 @@ bool Lane::dispatch() {
     return true;
   }
   prepare(turn, choice);
+  const bool waits_here = waits_for_it_here(turn);
   ++begun_;
   try {
     if (turn.flight.batch.kind != BatchRecord::Kind::dropped) {
@@ -217,8 +223,33 @@ bool Lane::dispatch() {
   } catch (const Error& error) {
     fail(turn, error);
   }
-  hand_over();
+  if (waits_here) {
+    wait_here(turn);
+  } else {
+    hand_over();
+  }
   return true;
+}
+
+bool Lane::waits_for_it_here(const Turn& turn) const {
+  // A short job that came to an idle lane: its producer sends one at a time, so there is nothing to overlap, and
+  // waking the other thread would only add to the latency. A lone flight means that the other thread is idle.
+  return options_.wait == Wait::block && !single_threaded_ && turn.flight.lone &&
+         turn.flight.batch.timing.submitted_ns > last_completion_ns_ && turn.member->share.job_ns() < short_job_ns;
+}
+
+void Lane::wait_here(Turn& turn) {
+  Member& member = *turn.member;
+  if (member.polls_to_skip > 0) {
+    --member.polls_to_skip;
+  } else if (wire::spin_until(cost_of_sleeping_ns, [&] { return has_ended(turn); })) {
+    member.failed_polls = 0;
+  } else {
+    member.polls_to_skip = (1 << member.failed_polls) / 4;
+    member.failed_polls = std::min(member.failed_polls + 1, 8);
+  }
+  complete(turn);
+  launched_.store(begun_, std::memory_order_release);
 }
 
 void Lane::hand_over() {

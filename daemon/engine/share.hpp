@@ -25,13 +25,15 @@ class Share {
   /// Called by the completing thread with the time for which a batch held the lane.
   void served(int jobs, std::int64_t held_ns, bool representative) {
     const std::int64_t usual_ns = job_ns();
-    if (usual_ns > 0 && representative) {
-      // A hiccup of the machine is not this channel's doing.
-      held_ns = std::min(held_ns, 3 * usual_ns * jobs + 100'000);
-    }
     if (representative) {
-      const std::int64_t sample_ns = std::max<std::int64_t>(held_ns / jobs, 1);
-      job_ns_.store(usual_ns == 0 ? sample_ns : usual_ns + (sample_ns - usual_ns) / 4, std::memory_order_relaxed);
+      // A hiccup of the machine is not this channel's doing. So a slow batch is charged and believed only in part, and
+      // while the estimate is new, a much faster one replaces it.
+      const std::int64_t charged_ns = std::min(held_ns, 3 * usual_ns * jobs + 100'000);
+      const std::int64_t sample_ns = std::max<std::int64_t>((usual_ns == 0 ? held_ns : charged_ns) / jobs, 1);
+      const bool start_over = usual_ns == 0 || (sample_ns < usual_ns / 4 && batches_served_ < settling_batches);
+      job_ns_.store(start_over ? sample_ns : usual_ns + (sample_ns - usual_ns) / 4, std::memory_order_relaxed);
+      held_ns = charged_ns;
+      ++batches_served_;
     }
     served_ns_.fetch_add(held_ns, std::memory_order_relaxed);
     jobs_served_.fetch_add(jobs, std::memory_order_relaxed);
@@ -41,8 +43,11 @@ class Share {
   [[nodiscard]] std::int64_t job_ns() const { return job_ns_.load(std::memory_order_relaxed); }
 
  private:
+  static constexpr std::int64_t settling_batches = 8;
+
   std::int64_t jobs_launched_ = 0;
   std::int64_t idle_ns_ = 0;
+  std::int64_t batches_served_ = 0;
   std::atomic<std::int64_t> jobs_served_ = 0;
   std::atomic<std::int64_t> served_ns_ = 0;
   std::atomic<std::int64_t> job_ns_ = 0;

@@ -262,13 +262,6 @@ const framering_result* Channel::take_result() {
   return &store.result;
 }
 
-void Channel::spin(std::int64_t limit_ns) const {
-  const Deadline deadline(limit_ns);
-  while (!has_completion() && !cancel_pending_.load(std::memory_order_relaxed) && !deadline.passed()) {
-    wire::relax();
-  }
-}
-
 Code Channel::wait(std::int64_t timeout_ns, const framering_result*& result) {
   auto lock = enter();
   const Deadline deadline(timeout_ns);
@@ -291,7 +284,8 @@ Code Channel::wait(std::int64_t timeout_ns, const framering_result*& result) {
       const std::int64_t limit_ns = wait_mode_ == FRAMERING_WAIT_SPIN ? spin_between_checks_ns : wire::hybrid_spin_ns;
       const std::int64_t left_ns = deadline.left_ns();
       lock.unlock();
-      spin(left_ns < 0 ? limit_ns : std::min(left_ns, limit_ns));
+      wire::spin_until(left_ns < 0 ? limit_ns : std::min(left_ns, limit_ns),
+                       [this] { return has_completion() || cancel_pending_.load(std::memory_order_relaxed); });
       lock.lock();
       continue;
     }

@@ -75,7 +75,6 @@ class Channel final : private Link::Owner {
   [[nodiscard]] bool has_completion() const;
   const framering_result* take_result();
   void read_completion(ResultStore& store) const;
-  void spin(std::int64_t limit_ns) const;
 
   wire::Header& header() const { return *reinterpret_cast<wire::Header*>(memory_.data()); }
 

@@ -13,6 +13,8 @@
 #include <cstdint>
 #include <ctime>
 
+#include "ipc/wire/system.hpp"
+
 namespace framering::wire {
 
 /// Call before the last look at the ring. The fence pairs with the one in `claim_wake`: either the sleeper sees the
@@ -60,6 +62,17 @@ inline void relax() {
 #elif defined(__aarch64__)
   asm volatile("yield");
 #endif
+}
+
+/// False if the condition does not come to hold within the limit.
+template <typename Condition>
+bool spin_until(std::int64_t limit_ns, const Condition& condition) {
+  for (const Deadline deadline(limit_ns); !condition(); relax()) {
+    if (deadline.passed()) {
+      return false;
+    }
+  }
+  return true;
 }
 
 /// How long a `hybrid` wait spins: longer than a small job's round trip.
