@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "kernels/device/trace_range.hpp"
+
 namespace framering::engine {
 namespace {
 
@@ -53,6 +55,7 @@ Executor::Executor(Device& device, Priority priority, bool blocking)
       anchor_(device.make_event({.timing = true})) {}
 
 void Executor::launch(Flight& flight) {
+  const TraceRange range(flight.channel->pipeline().name().c_str());
   if (flight.batch.kind == BatchRecord::Kind::update) {
     return launch_update(flight);
   }
@@ -75,6 +78,7 @@ void Executor::launch(Flight& flight) {
 }
 
 void Executor::launch_update(Flight& flight) {
+  const TraceRange range("resource update");
   // On the compute stream: after the kernels of the jobs before it, and before those of the jobs after.
   const BatchRecord& batch = flight.batch;
   const auto& [resource, piece, whole] = batch.update;
@@ -94,6 +98,7 @@ bool Executor::may_use_slots(const Flight& flight, Direction direction, std::siz
 }
 
 void Executor::upload(Flight& flight, std::span<Buffer> inputs) {
+  const TraceRange range("upload");
   const Channel& channel = *flight.channel;
   BatchRecord& batch = flight.batch;
   const Stream stream = flight.lone ? compute_ : uploads_.stream;
@@ -120,6 +125,7 @@ void Executor::upload(Flight& flight, std::span<Buffer> inputs) {
 }
 
 void Executor::compute(Flight& flight, std::span<Buffer> inputs) {
+  const TraceRange range("compute");
   const Channel& channel = *flight.channel;
   Pipeline& pipeline = channel.pipeline();
   const BatchRecord& batch = flight.batch;
@@ -157,6 +163,7 @@ void Executor::compute(Flight& flight, std::span<Buffer> inputs) {
 }
 
 void Executor::download(Flight& flight, Stream stream) {
+  const TraceRange range("download");
   BatchRecord& batch = flight.batch;
   mark(flight, Flight::download_start, stream);
   for (std::size_t port = 0; port < flight.bay->outputs.size(); ++port) {

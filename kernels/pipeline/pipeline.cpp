@@ -3,6 +3,8 @@
 
 #include <framering/text.hpp>
 
+#include "kernels/device/trace_range.hpp"
+
 namespace framering {
 namespace {
 
@@ -168,6 +170,7 @@ Buffer Pipeline::buffer_of(int array, const Run& run) const {
 
 void Pipeline::run_stage(std::size_t index, const Run& run) {
   Stage& stage = stages_[index];
+  const TraceRange range(stage.name.c_str());
   const auto find = [&](int array) { return buffer_of(array, run); };
   std::transform(stage.input_arrays.begin(), stage.input_arrays.end(), stage.input_buffers.begin(), find);
   std::transform(stage.output_arrays.begin(), stage.output_arrays.end(), stage.output_buffers.begin(), find);

@@ -237,6 +237,17 @@ TEST_P(Telemetry, TraceShowsUploadsBesideDownloads) {
   }));
 }
 
+TEST_P(Telemetry, NvtxRangesMarkTheSameWork) {
+  if (FRAMERING_WITH_CUDA == 0) {
+    GTEST_SKIP() << "NVTX comes with the CUDA toolkit";
+  }
+  start("[pipeline.twice]\nstages = ['copy', 'copy']\n",
+        {"NVTX_INJECTION64_PATH=" + beside_tests("libfake_driver.so")});
+  Channel channel = daemon().open("twice", copy_options());
+  round_trip(channel);
+  EXPECT_THAT(daemon().log(), Mentions("<twice><upload></><compute><copy></><copy2></></><download></></>"));
+}
+
 TEST_P(Telemetry, TapsThatNobodyReadsCostOnlyTheirOwnRecords) {
   Channel channel = daemon().open("copy", copy_options());
   const SealedMemory memory("tap", 4096);
