@@ -21,25 +21,6 @@ void check_order(const ResultView& result, std::uint64_t tag) {
   }
 }
 
-template <typename Submit, typename Check>
-std::uint64_t keep_full(Channel& channel, const std::function<bool(std::uint64_t)>& more, const Submit& submit,
-                        const Check& check) {
-  std::uint64_t submitted = 0;
-  std::uint64_t checked = 0;
-  for (bool going = true; going || checked < submitted;) {
-    while (submitted - checked < channel.slots() && (going = going && more(submitted))) {
-      submit(submitted++);
-    }
-    if (checked < submitted) {
-      check(channel.wait(patience), checked++);
-    }
-  }
-  if (channel.try_wait()) {
-    throw Error(Code::protocol, "a result came for no job");
-  }
-  return checked;
-}
-
 std::atomic<std::uint64_t>& counter(const SealedMemory& memory, std::size_t index) {
   return reinterpret_cast<std::atomic<std::uint64_t>*>(memory.data())[index];
 }
@@ -82,6 +63,25 @@ void check_filled(const ResultView& result, std::uint64_t tag) {
 void round_trip(Channel& channel, std::uint64_t tag) {
   submit_filled(channel, tag);
   check_filled(channel.wait(patience), tag);
+}
+
+std::uint64_t keep_full(Channel& channel, const std::function<bool(std::uint64_t)>& more,
+                        const std::function<void(std::uint64_t)>& submit,
+                        const std::function<void(const Result&, std::uint64_t)>& check) {
+  std::uint64_t submitted = 0;
+  std::uint64_t checked = 0;
+  for (bool going = true; going || checked < submitted;) {
+    while (submitted - checked < channel.slots() && (going = going && more(submitted))) {
+      submit(submitted++);
+    }
+    if (checked < submitted) {
+      check(channel.wait(patience), checked++);
+    }
+  }
+  if (channel.try_wait()) {
+    throw Error(Code::protocol, "a result came for no job");
+  }
+  return checked;
 }
 
 std::uint64_t stream_copies(Channel& channel, const std::function<bool(std::uint64_t)>& more) {

@@ -20,7 +20,11 @@ void check_filled(const ResultView& result, std::uint64_t tag);
 /// One job there and back.
 void round_trip(Channel& channel, std::uint64_t tag = 1);
 
-/// Keeps a `copy` channel's ring full while `more(jobs so far)`, then drains it. Returns the number of jobs.
+/// Keeps the ring full while `more(jobs so far)`, then drains it. Jobs are numbered from 0; returns how many ran.
+std::uint64_t keep_full(Channel& channel, const std::function<bool(std::uint64_t)>& more,
+                        const std::function<void(std::uint64_t)>& submit,
+                        const std::function<void(const Result&, std::uint64_t)>& check);
+/// That, on a `copy` channel.
 std::uint64_t stream_copies(Channel& channel, const std::function<bool(std::uint64_t)>& more);
 /// The same through `view`, whose results depend on each job's bytes, on a live parameter that changes with every
 /// job, and on a resource that is replaced in part between jobs.

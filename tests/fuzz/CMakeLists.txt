@@ -1,0 +1,15 @@
+# libFuzzer targets. Other builds compile them without linking, so that they are linted and never go stale.
+function(add_fuzzer name source)
+  if(FRAMERING_SANITIZE MATCHES fuzzer)
+    add_executable(${name} ${source})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT EXCLUDE_FROM_ALL ${source})
+  endif()
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+add_fuzzer(control_fuzzer control_fuzz.cpp framering_daemon framering_kernels)
+add_fuzzer(descriptor_fuzzer descriptor_fuzz.cpp framering_daemon framering_kernels)
+add_fuzzer(parameter_fuzzer parameter_fuzz.cpp test_support framering_kernels)
+add_fuzzer(npy_fuzzer ../formats/npy_fuzz.cpp framering_formats)

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# The tests: the whole suite, the ring and the engine under sanitizers, and the fuzzers.
+
+# For the example viewer on a virtual display, and the tests that install from a clone.
+test_packages=(libglfw3-dev libgl-dev libxtst-dev xvfb libgl1-mesa-dri libglx-mesa0 git)
+# Large, and one of them starts a service, so only CI installs them. Without them their tests skip.
+browser_packages=(chromium prometheus)
+
+run_ctest() {
+  ctest --test-dir "$1" --parallel "$jobs" --output-on-failure --no-tests=error "${@:2}"
+}
+
+run_sanitized() {
+  build_in "$1" "build-$1" ring_test engine_test
+  run_ctest "build-$1" --label-regex sanitized
+}
+
+# run_fuzz [SECONDS]: without a time, a short round that is the same on every run.
+run_fuzz() {
+  local fuzzer length=(-seed=1 -runs=20000) fuzzers=(control descriptor parameter npy)
+  [[ -z ${1:-} ]] || length=("-max_total_time=$1")
+  need clang libclang-rt-dev python3
+  build_in fuzz build-fuzz "${fuzzers[@]/%/_fuzzer}"
+  [[ -n ${1:-} ]] || rm -rf build-fuzz/corpus
+  python3 tests/fuzz/seeds.py build-fuzz/corpus
+  for fuzzer in "${fuzzers[@]}"; do
+    "build-fuzz/bin/${fuzzer}_fuzzer" "${length[@]}" -timeout=20 -max_len=4096 -artifact_prefix=build-fuzz/ \
+      "build-fuzz/corpus/$fuzzer" >build-fuzz/log 2>&1 || { tail -n 60 build-fuzz/log && return 1; }
+    echo "${fuzzer}_fuzzer: $(tail -n 1 build-fuzz/log)"
+  done
+}
+
+run_tests() {
+  need "${test_packages[@]}"
+  [[ -z ${CI:-} ]] || need "${browser_packages[@]}"
+  build_in release build
+  run_ctest build
+  python_test
+  run_sanitized asan
+  run_sanitized tsan
+  run_fuzz
+}
+
+# The tests that repeat something, at their full counts.
+run_soak() {
+  build_in release build ring_test engine_test project_test
+  for program in ring engine project; do
+    FRAMERING_SOAK=1 "build/bin/${program}_test" "$@"
+  done
+}
