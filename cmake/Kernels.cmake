@@ -4,6 +4,8 @@ function(framering_tune_for_speed target)
   if(NOT FRAMERING_SANITIZE)
     target_compile_options(${target} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<CONFIG:Debug>>>:-O3>)
   endif()
+  # The loops' hints are tuned for GCC, and no loop vectorises under a sanitizer.
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-pass-failed;-Wno-unknown-pragmas>")
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:-fopenmp-simd;-fno-math-errno;-fno-trapping-math>")
 endfunction()

@@ -110,7 +110,7 @@ def bench_command(socket: Path, wait: str, arguments: str) -> list[str]:
 
 
 def beside_background_load(socket: Path) -> Json:
-    load = bench_command(socket, "block", "background --shape 256,256,256 --seconds 4")
+    load = bench_command(socket, "block", "background --shape 256,256,256 --set threshold=63 --seconds 4")
     with subprocess.Popen(load, stdout=subprocess.PIPE, text=True) as background:
         time.sleep(1)  # Its channel is large, and must be open and saturated first.
         urgent = json_of(bench_command(socket, "block", f"{DISK} --rate 1000 --seconds 3 --warmup 0.1"))
