@@ -35,7 +35,7 @@ inline framering::Array read_matrix(const std::string& path) {
   throw Error(Code::invalid, quote(path), " is not a whole .npy file of uint8, uint16, int16 or float32 with two axes");
 }
 
-/// 12,000 x 12,000 pixels of ever finer rings, in which any aliasing would show as false rings.
+/// 12,000 x 12,000 pixels of ever finer rings, the hardest test of a filter.
 inline framering::Array zone_plate() {
   constexpr std::int64_t side = 12000;
   framering::Array image(framering::uint16, {side, side});

@@ -91,6 +91,11 @@ TEST_F(Viewer, PansZoomsTurnsAndResizes) {
   ASSERT_TRUE(shows("grow", {{"size", {783, 501}}}));
   desktop.resize(1301, 200);
   ASSERT_TRUE(shows("outgrow_the_screen", {{"size", {1301, 200}}}));
+  const auto sleeps = [this] {
+    const long before = usage_of(viewer->pid()).wake_ups;
+    return !eventually([&] { return usage_of(viewer->pid()).wake_ups != before; }, std::chrono::milliseconds(300));
+  };
+  EXPECT_TRUE(eventually(sleeps));
   desktop.type("Escape");
   EXPECT_EQ(viewer->wait(), 0);
   EXPECT_EQ(log(), "");
