@@ -6,7 +6,7 @@
 namespace framering::view {
 namespace {
 
-constexpr int scan_threads = 256;
+constexpr int block_threads = 256;
 /// A block that caches the table ends after about this many look-ups (100 us), so that urgent work gets its turn.
 constexpr double look_ups_per_block = 5e5;
 /// Copying this many entries into shared memory takes as long as one look-up that misses the first-level cache.
@@ -14,7 +14,7 @@ constexpr double entries_per_miss = 8;
 
 __global__ void pack_entries(const std::uint8_t* table, int columns, int entries, std::uint32_t* words,
                              std::uint8_t* planes) {
-  const int entry = blockIdx.x * scan_threads + threadIdx.x;
+  const int entry = blockIdx.x * block_threads + threadIdx.x;
   if (entry < entries) {
     const std::uint32_t word = words[entry] = table_word(table, columns, entry);
     reinterpret_cast<std::uint16_t*>(planes)[entry] = word;
@@ -22,10 +22,18 @@ __global__ void pack_entries(const std::uint8_t* table, int columns, int entries
   }
 }
 
+/// A slot is pinned in pieces, which a kernel may write across and a copy may not.
+__global__ void copy_vectors(uint4* to, const uint4* from, int count) {
+  const int n = blockIdx.x * block_threads + threadIdx.x;
+  if (n < count) {
+    to[n] = from[n];
+  }
+}
+
 /// Thread 0 gets the range of the whole block.
 __device__ Range across_block(Range range) {
-  __shared__ float least[scan_threads / cuda::warp_size];
-  __shared__ float most[scan_threads / cuda::warp_size];
+  __shared__ float least[block_threads / cuda::warp_size];
+  __shared__ float most[block_threads / cuda::warp_size];
   for (int distance = cuda::warp_size / 2; distance > 0; distance /= 2) {
     range.include(Range{__shfl_xor_sync(cuda::all_lanes, range.least, distance),
                         __shfl_xor_sync(cuda::all_lanes, range.most, distance)});
@@ -35,7 +43,7 @@ __device__ Range across_block(Range range) {
     most[threadIdx.x / cuda::warp_size] = range.most;
   }
   __syncthreads();
-  for (int warp = 0; warp < scan_threads / cuda::warp_size; ++warp) {
+  for (int warp = 0; warp < block_threads / cuda::warp_size; ++warp) {
     range.include(Range{least[warp], most[warp]});
   }
   return range;
@@ -49,7 +57,7 @@ __global__ void scan_bands(const RangeScan scan) {
   visit_pixels(scan.source.storage, [&](auto type) {
     const auto* pixels = scan.source.row<decltype(type)>(blockIdx.y, band * scan.band_rows);
 #pragma unroll 8
-    for (int n = threadIdx.x; n < count; n += scan_threads) {
+    for (int n = threadIdx.x; n < count; n += block_threads) {
       range.include(static_cast<float>(pixels[n]));
     }
   });
@@ -62,7 +70,7 @@ __global__ void scan_bands(const RangeScan scan) {
 /// A block for each job.
 __global__ void join_bands(const RangeScan scan) {
   Range range;
-  for (int band = threadIdx.x; band < scan.bands; band += scan_threads) {
+  for (int band = threadIdx.x; band < scan.bands; band += block_threads) {
     range.include(scan.ranges[blockIdx.x * scan.bands + band]);
   }
   range = across_block(range);
@@ -83,11 +91,11 @@ double elements_read(const Pass& pass) {
 template <Mix mix>
 class ViewCuda final : public Renderer {
  public:
-  ViewCuda(const Scene& scene, Setup& setup)
-      : Renderer(scene, setup), copier_(setup.device), device_(setup.device.info()) {
-    cuda::require_launch(device_, pack_entries, scan_threads);
-    cuda::require_launch(device_, scan_bands, scan_threads);
-    cuda::require_launch(device_, join_bands, scan_threads);
+  ViewCuda(const Scene& scene, Setup& setup) : Renderer(scene, setup), device_(setup.device.info()) {
+    cuda::require_launch(device_, pack_entries, block_threads);
+    cuda::require_launch(device_, copy_vectors, block_threads);
+    cuda::require_launch(device_, scan_bands, block_threads);
+    cuda::require_launch(device_, join_bands, block_threads);
     cuda::require_launch(device_, point_filter<mix>, pixel_threads);
     cuda::require_launch(device_, turned_filter<mix>, pixel_threads);
     cuda::require_launch(device_, box_filter<mix, Texel>, box_threads, box_scratch_bytes(box_threads));
@@ -108,7 +116,7 @@ class ViewCuda final : public Renderer {
       cuda::require_launch(device_, kernel, mix == Mix::table ? caching_strip_threads : strip_threads, sizeof(uint4));
     }
     if (scene.may_use_area) {
-      sideways_picture_ = setup.allocate<std::byte>(scene.picture_bytes());
+      sideways_picture_ = setup.allocate<uint4>(ceil_div(scene.picture_bytes(), sizeof(uint4)));
     }
     if (scene.lut != nullptr) {
       entries_ = round_up(static_cast<int>(scene.lut->frame.shape[0]), table_granule);
@@ -128,7 +136,7 @@ class ViewCuda final : public Renderer {
   void pack_table(const Resource& lut, std::uint32_t* words, Stream stream) override {
     const auto entries = static_cast<int>(lut.frame.shape[0]);
     const auto columns = static_cast<int>(lut.frame.shape[1]);
-    cuda::launch(pack_entries, {dim3(ceil_div(entries, scan_threads)), scan_threads, 0, stream},
+    cuda::launch(pack_entries, {dim3(ceil_div(entries, block_threads)), block_threads, 0, stream},
                  reinterpret_cast<const std::uint8_t*>(lut.data), columns, entries, words, planes_);
     opaque_ = true;
     for (int entry = 0; columns == 4 && opaque_ && entry < entries; ++entry) {
@@ -137,8 +145,8 @@ class ViewCuda final : public Renderer {
   }
 
   void scan(const RangeScan& scan, Stream stream) override {
-    cuda::launch(scan_bands, {dim3(scan.stale_bands, scan.jobs), scan_threads, 0, stream}, scan);
-    cuda::launch(join_bands, {dim3(scan.jobs), scan_threads, 0, stream}, scan);
+    cuda::launch(scan_bands, {dim3(scan.stale_bands, scan.jobs), block_threads, 0, stream}, scan);
+    cuda::launch(join_bands, {dim3(scan.jobs), block_threads, 0, stream}, scan);
   }
 
   void filter(const Pass& pass, Stream stream) override {
@@ -215,21 +223,22 @@ class ViewCuda final : public Renderer {
   /// At a quarter turn the boxes' runs are columns of the picture. The output may lie across the link, where such
   /// scattered writes would take milliseconds, so each picture is drawn on the device and then copied.
   void filter_boxes_sideways(const Pass& pass, Stream stream) const {
-    const std::size_t bytes = sizeof(std::uint32_t) * pass.target.width * pass.target.height;
+    const int vectors = ceil_div(pass.target.width * pass.target.height, 4);
     Pass one = pass;
     one.jobs = 1;
-    one.target.data = sideways_picture_;
+    one.target.data = reinterpret_cast<std::byte*>(sideways_picture_);
     for (int job = 0; job < pass.jobs; ++job) {
       one.source.data = pass.source.data + job * pass.source.job_stride;
       one.ramps = pass.ramps + job * pass.ramp_stride;
       filter_boxes(one, stream);
-      copier_.copy(pass.target.data + job * pass.target.job_stride, sideways_picture_, bytes, stream);
+      cuda::launch(copy_vectors, {dim3(ceil_div(vectors, block_threads)), block_threads, 0, stream},
+                   reinterpret_cast<uint4*>(pass.target.data + job * pass.target.job_stride), sideways_picture_,
+                   vectors);
     }
   }
 
-  Device& copier_;
   const DeviceInfo& device_;
-  std::byte* sideways_picture_ = nullptr;
+  uint4* sideways_picture_ = nullptr;
   /// For each `TableForm`.
   std::array<void (*)(Pass, BoxLayout, TableCopy), 2> box_filters_{};
   std::array<void (*)(Pass, StripLayout, TableCopy), 2> strip_filters_{};

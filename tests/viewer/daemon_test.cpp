@@ -82,6 +82,24 @@ TEST_P(ResidentImage, AnImageNeedsNoPinnedCopyOfItsOwn) {
   });
 }
 
+TEST_P(ResidentImage, WholeWindowsReachEverySlotAtAnyAngle) {
+  const Array image = filled<std::uint16_t>({50, 50}, 77);
+  Channel channel = daemon().open("view", {.params = {{"size", {1583, 1200}}, {"edge", "wrap"}, {"level", {128, 256}}},
+                                           .resources = {ResourceData::of("image", image)},
+                                           .slots = 5});
+  std::vector<std::uint8_t> expected(1583 * 1200 * 4, 77);
+  for (std::size_t alpha = 3; alpha < expected.size(); alpha += 4) {
+    expected[alpha] = 255;
+  }
+  for (const auto& [zoom, angle] : {std::pair(1.0, 0.0), {0.9, 90.0}, {0.9, 270.0}, {0.9, -90.0}, {2.0, 30.0}}) {
+    Slot slot = channel.acquire();
+    slot.set("zoom", zoom);
+    slot.set("rotate_deg", angle);
+    channel.submit(std::move(slot));
+    EXPECT_TRUE(std::ranges::equal(channel.wait(patience).output<std::uint8_t>(), expected)) << angle;
+  }
+}
+
 TEST_P(ResidentImage, ARestartedDaemonShowsTheImageAsLastReplaced) {
   Array image = simulate::slide(300, 200);
   const Params params{{"size", {90, 60}}};
