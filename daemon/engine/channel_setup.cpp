@@ -7,7 +7,9 @@ namespace framering::engine {
 namespace {
 
 constexpr std::size_t mebibyte = std::size_t{1} << 20U;
-constexpr std::size_t page_bytes = 4096;
+constexpr std::size_t page_bytes = PinnedMapping::page_bytes;
+/// From this size a buffer takes whole pages, which wastes under 1% and keeps it in one pinned piece.
+constexpr std::size_t whole_pages_from_bytes = mebibyte / 2;
 
 /// One batch uploads, one computes, one downloads, and one is queued behind them.
 constexpr std::size_t most_bays = 4;
@@ -93,7 +95,8 @@ void Channel::lay_out() {
   for (std::size_t port = 0; port < port_bytes.size(); ++port) {
     end = round_up(end, page_bytes);
     auto& tables = port < options_.inputs.size() ? layout_.inputs : layout_.outputs;
-    tables.push_back(add_table(layout_.slots, port_bytes[port], options_.alignment));
+    const std::size_t least_alignment = port_bytes[port] >= whole_pages_from_bytes ? page_bytes : 1;
+    tables.push_back(add_table(layout_.slots, port_bytes[port], std::max(options_.alignment, least_alignment)));
   }
   layout_.bytes = round_up(end, page_bytes);
 }
@@ -149,8 +152,7 @@ void Channel::load(Stream stream) {
 }
 
 void Channel::attach(const Fd& memory, Fd wake_socket) {
-  const wire::Table& staging = layout_.staging;
-  memory_.emplace(device_, memory, layout_.bytes, staging.offset + staging.count * staging.stride);
+  memory_.emplace(device_, memory, layout_);
   if (header().magic != wire::magic || header().version != wire::protocol_version) {
     throw Error(Code::protocol, "the shared memory does not start with the header of protocol ",
                 wire::protocol_version);

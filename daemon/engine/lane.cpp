@@ -115,7 +115,9 @@ void Lane::complete_loop() {
     if (hybrid && wire::spin_until(wire::hybrid_spin_ns, [this] { return complete_if_done(); })) {
       continue;
     }
-    complete(turns_[completed_ % turns_.size()]);
+    Turn& turn = turns_[completed_ % turns_.size()];
+    await_end(turn);
+    complete(turn);
   }
 }
 
@@ -125,6 +127,16 @@ bool Lane::has_ended(Turn& turn) {
   } catch (const Error& error) {
     fail(turn, error);
     return true;
+  }
+}
+
+void Lane::await_end(Turn& turn) {
+  try {
+    if (turn.flight.on_device) {
+      device_.wait(Event(turn.flight.done));
+    }
+  } catch (const Error& error) {
+    fail(turn, error);
   }
 }
 
@@ -157,7 +169,6 @@ void Lane::complete(Turn& turn) {
   BatchRecord& batch = flight.batch;
   try {
     if (flight.on_device) {
-      device_.wait(Event(flight.done));
       executor_.land(flight);
     }
   } catch (const Error& error) {

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "daemon/engine/executor.hpp"
+#include "daemon/engine/lone_wait.hpp"
 #include "daemon/engine/share.hpp"
 
 namespace framering::engine {
@@ -72,8 +73,7 @@ class Lane {
     Share share;
     std::int64_t last_timed_ns = 0;
     int empty_wakes = 0;
-    int failed_polls = 0;
-    int polls_to_skip = 0;
+    LoneWait lone_wait;
     bool leaving = false;
     std::optional<Error> fault;
   };
@@ -116,7 +116,9 @@ class Lane {
   // The completing thread: lane.cpp.
   void complete_loop();
   bool has_ended(Turn& turn);
+  void await_end(Turn& turn);
   bool complete_if_done();
+  /// Its work on the device has ended.
   void complete(Turn& turn);
   void fail(Turn& turn, const Error& error);
   void name_thread(const char* role) const;

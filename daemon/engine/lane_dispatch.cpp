@@ -18,9 +18,8 @@ constexpr std::int64_t always_timed_from_ns = 2'000'000;
 constexpr std::int64_t timing_interval_ns = 200'000'000;
 /// The longest for which the dispatch thread will leave the rings unwatched.
 constexpr std::int64_t short_job_ns = 1'000'000;
-/// About the CPU time that a blocking wait costs, in this thread and the driver's. Polling for that long first saves
-/// both time and CPU on a small job; a channel whose jobs take longer soon stops being polled for.
-constexpr std::int64_t cost_of_sleeping_ns = 50'000;
+/// Jobs this far apart make a slow stream.
+constexpr std::int64_t sparse_from_ns = 4'000'000;
 /// A producer that follows the protocol sends about one wake-up for each entry.
 constexpr int most_empty_wakes = 1000;
 constexpr std::chrono::microseconds exclusive_poll_interval{200};
@@ -239,15 +238,9 @@ bool Lane::waits_for_it_here(const Turn& turn) const {
 }
 
 void Lane::wait_here(Turn& turn) {
-  Member& member = *turn.member;
-  if (member.polls_to_skip > 0) {
-    --member.polls_to_skip;
-  } else if (wire::spin_until(cost_of_sleeping_ns, [&] { return has_ended(turn); })) {
-    member.failed_polls = 0;
-  } else {
-    member.polls_to_skip = (1 << member.failed_polls) / 4;
-    member.failed_polls = std::min(member.failed_polls + 1, 8);
-  }
+  const bool sparse = turn.flight.batch.timing.picked_up_ns - last_completion_ns_ > sparse_from_ns;
+  turn.member->lone_wait.wait(
+      sparse, [&] { return has_ended(turn); }, [&] { await_end(turn); });
   complete(turn);
   launched_.store(begun_, std::memory_order_release);
 }

@@ -43,6 +43,33 @@ void check_file(int descriptor, std::size_t bytes) {
   }
 }
 
+/// Moves a cut that falls inside one of the table's buffers to that buffer's start, or else its end.
+std::size_t cut_between_buffers(const wire::Table& table, std::size_t piece_start, std::size_t cut) {
+  if (cut <= table.offset || cut >= table.offset + table.count * table.stride ||
+      table.stride % PinnedMapping::page_bytes != 0 || table.stride > PinnedMapping::longest_piece_bytes) {
+    return cut;
+  }
+  const std::size_t buffer_start = cut - (cut - table.offset) % table.stride;
+  return buffer_start > piece_start ? buffer_start : buffer_start + table.stride;
+}
+
+std::vector<std::size_t> piece_ends(const wire::Layout& layout) {
+  // The rings and the staging buffers come first, and are never cut.
+  const wire::Table& staging = layout.staging;
+  const std::size_t first_cut = round_up(staging.offset + staging.count * staging.stride, PinnedMapping::page_bytes);
+  std::vector<std::size_t> ends;
+  for (std::size_t start = 0; start < layout.bytes; start = ends.back()) {
+    std::size_t cut = std::max(start + piece_bytes, first_cut);
+    for (const auto* tables : {&layout.inputs, &layout.outputs}) {
+      for (const wire::Table& table : *tables) {
+        cut = cut_between_buffers(table, start, cut);
+      }
+    }
+    ends.push_back(std::min(cut, layout.bytes));
+  }
+  return ends;
+}
+
 }  // namespace
 
 Mapping::Mapping(const Fd& file, std::size_t bytes, Access access) : size_(bytes) {
@@ -61,18 +88,17 @@ Mapping::Mapping(Mapping&&) noexcept = default;
 Mapping& Mapping::operator=(Mapping&&) noexcept = default;
 Mapping::~Mapping() = default;
 
-PinnedMapping::PinnedMapping(Device& device, const Fd& file, std::size_t bytes, std::size_t unsplit_bytes)
-    : mapping_(file, bytes, Mapping::Access::write),
-      split_(device.info().backend != Backend::cpu),
-      first_piece_bytes_(round_up(std::max<std::size_t>(unsplit_bytes, 1), piece_bytes)) {
-  for (std::size_t done = 0; done < bytes;) {
+PinnedMapping::PinnedMapping(Device& device, const Fd& file, const wire::Layout& layout)
+    : mapping_(file, layout.bytes, Mapping::Access::write),
+      ends_(device.info().backend == Backend::cpu ? std::vector{layout.bytes} : piece_ends(layout)) {
+  std::size_t done = 0;
+  for (const std::size_t end : ends_) {
     std::byte* start = data() + done;
-    const std::size_t length = std::min(piece_left(start), bytes - done);
-    madvise(start, length, MADV_POPULATE_WRITE);  // Fault the pages in here, outside the driver's lock.
-    pieces_.push_back(device.pin(start, length));
+    madvise(start, end - done, MADV_POPULATE_WRITE);  // Fault the pages in here, outside the driver's lock.
+    pieces_.push_back(device.pin(start, end - done));
     reachable_ = reachable_ && pieces_.back().get() == start;
-    if ((done += length) < bytes) {
-      pause();
+    if ((done = end) < layout.bytes) {
+      std::this_thread::sleep_for(pause_between_pieces);
     }
   }
 }
@@ -80,18 +106,13 @@ PinnedMapping::PinnedMapping(Device& device, const Fd& file, std::size_t bytes, 
 PinnedMapping::~PinnedMapping() {
   while (pieces_.size() > 1) {
     pieces_.pop_back();
-    pause();
+    std::this_thread::sleep_for(pause_between_pieces);
   }
 }
 
-void PinnedMapping::pause() const { std::this_thread::sleep_for(pause_between_pieces); }
-
 std::size_t PinnedMapping::piece_left(const std::byte* address) const {
   const auto offset = static_cast<std::size_t>(address - data());
-  if (!split_) {
-    return mapping_.size() - offset;
-  }
-  return offset < first_piece_bytes_ ? first_piece_bytes_ - offset : piece_bytes - offset % piece_bytes;
+  return *std::upper_bound(ends_.begin(), ends_.end(), offset) - offset;
 }
 
 }  // namespace framering::engine

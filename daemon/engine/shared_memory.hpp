@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "ipc/wire/layout.hpp"
 #include "ipc/wire/system.hpp"
 #include "kernels/device/device.hpp"
 
@@ -35,8 +36,11 @@ class Mapping {
 /// Pinned in pieces, because pinning holds a lock that every launch needs. No copy may span two pieces.
 class PinnedMapping {
  public:
-  /// The first `unsplit_bytes` lie in one piece.
-  PinnedMapping(Device& device, const Fd& file, std::size_t bytes, std::size_t unsplit_bytes);
+  /// A buffer whose stride is a multiple of this lies in one piece, unless it is larger than `longest_piece_bytes`.
+  static constexpr std::size_t page_bytes = 4096;
+  static constexpr std::size_t longest_piece_bytes = std::size_t{16} << 20U;
+
+  PinnedMapping(Device& device, const Fd& file, const wire::Layout& layout);
   PinnedMapping(const PinnedMapping&) = delete;
   PinnedMapping& operator=(const PinnedMapping&) = delete;
   ~PinnedMapping();
@@ -48,11 +52,9 @@ class PinnedMapping {
   [[nodiscard]] std::size_t piece_left(const std::byte* address) const;
 
  private:
-  void pause() const;
-
   Mapping mapping_;
-  bool split_;
-  std::size_t first_piece_bytes_;
+  /// Where each piece ends.
+  std::vector<std::size_t> ends_;
   std::vector<Owned> pieces_;
   bool reachable_ = true;
 };

@@ -1,8 +1,6 @@
 // A job's way through the client: acquire, submit, wait, release.
 #include "ipc/client/channel.hpp"
 
-#include <poll.h>
-
 #include <cstring>
 #include <framering/text.hpp>
 
@@ -266,7 +264,7 @@ Code Channel::wait(std::int64_t timeout_ns, const framering_result*& result) {
   auto lock = enter();
   const Deadline deadline(timeout_ns);
   bool may_spin = wait_mode_ != FRAMERING_WAIT_BLOCK && timeout_ns != 0;
-  for (bool readable = false;;) {
+  for (;;) {
     if (cancel_pending_.load(std::memory_order_relaxed) && cancel_pending_.exchange(false)) {
       return Code::cancelled;
     }
@@ -275,8 +273,10 @@ Code Channel::wait(std::int64_t timeout_ns, const framering_result*& result) {
       return Code::ok;
     }
     throw_if_failed();
-    if (std::exchange(readable, false)) {
-      link_.bell().silence();
+    if (const Link::Readable readable = std::exchange(readable_, {}); readable.any) {
+      if (readable.bell) {
+        link_.bell().silence();
+      }
       link_.advance(true);
       continue;
     }
@@ -296,16 +296,15 @@ Code Channel::wait(std::int64_t timeout_ns, const framering_result*& result) {
     }
     may_spin = wait_mode_ == FRAMERING_WAIT_SPIN && link_.connected();
     lock.unlock();
-    pollfd descriptor{link_.fd(), POLLIN, 0};
-    const int ready = poll(&descriptor, 1, may_spin ? 0 : deadline.left_ms());
+    const std::optional<Link::Readable> readable = link_.await(may_spin ? 0 : deadline.left_ms());
     lock.lock();
-    if (ready < 0 && !cancel_pending_) {
+    if (!readable && !cancel_pending_) {
       return Code::interrupted;
     }
-    if (ready == 0 && deadline.passed()) {
+    readable_ = readable.value_or(Link::Readable{});
+    if (readable && !readable->any && deadline.passed()) {
       return Code::timeout;
     }
-    readable = ready > 0;
   }
 }
 

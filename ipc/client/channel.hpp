@@ -97,6 +97,8 @@ class Channel final : private Link::Owner {
   Link link_;
   std::deque<Slot> slots_;
   LiveValues live_defaults_;
+  /// What the last sleep found, until a wait that has no result to return deals with it.
+  Link::Readable readable_;
   std::size_t next_slot_ = 0;
   std::size_t free_slots_ = 0;
   int acquirers_ = 0;

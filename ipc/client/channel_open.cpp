@@ -1,5 +1,4 @@
 // Opening a channel, and opening it again after a restart.
-#include <poll.h>
 
 #include <filesystem>
 #include <framering/convert.hpp>
@@ -23,8 +22,7 @@ Channel::Channel(const char* pipeline, const framering_options& options)
   for (link_.advance(false); !link_.connected(); link_.advance(false)) {
     throw_if_failed();
     link_.bell().silence();
-    pollfd progress{link_.fd(), POLLIN, 0};
-    poll(&progress, 1, -1);
+    static_cast<void>(link_.await(-1));
   }
   request_["resumed"] = true;
 }

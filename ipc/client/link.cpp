@@ -9,13 +9,27 @@
 
 namespace framering::client {
 
+namespace {
+
+constexpr std::uint64_t bell_key = 1;
+
+}  // namespace
+
 Link::Link(Owner& owner, std::string socket, std::int64_t connect_timeout_ns, std::int64_t reconnect_timeout_ns)
     : owner_(owner),
       socket_(std::move(socket)),
       reconnect_timeout_ns_(reconnect_timeout_ns),
       give_up_(connect_timeout_ns) {
-  poller_.add(bell_.fd(), EPOLLIN);
+  poller_.add(bell_.fd(), EPOLLIN, bell_key);
   poller_.add(alarm_.fd(), EPOLLIN);
+}
+
+std::optional<Link::Readable> Link::await(int timeout_ms) const {
+  std::array<epoll_event, 4> events{};
+  const int count = epoll_wait(fd(), events.data(), static_cast<int>(events.size()), timeout_ms);
+  const bool bell =
+      std::any_of(events.begin(), events.end(), [](const epoll_event& event) { return event.data.u64 == bell_key; });
+  return count < 0 ? std::nullopt : std::optional(Readable{count > 0, bell});
 }
 
 void Link::advance(bool take_wakes) {

@@ -30,6 +30,13 @@ class Link {
 
   Link(Owner& owner, std::string socket, std::int64_t connect_timeout_ns, std::int64_t reconnect_timeout_ns);
 
+  struct Readable {
+    bool any = false;
+    bool bell = false;
+  };
+  /// Sleeps until `fd` is readable; nothing if a signal came. This call alone needs no lock.
+  [[nodiscard]] std::optional<Readable> await(int timeout_ms) const;
+
   /// Does whatever can be done now. Only the thread that waits for results may `take_wakes`, or it could miss one.
   void advance(bool take_wakes);
   /// Ends the connection, or tries it again later if the error may pass.

@@ -101,6 +101,24 @@ TEST_P(Ring, FramesLargerThanAPinnedPieceArriveWhole) {
   EXPECT_EQ(stream_copies(channel, [](std::uint64_t jobs) { return jobs < 12; }), 12U);
 }
 
+TEST_P(Ring, ALoneJobWorksInEverySlotWhereverThePinnedPiecesEnd) {
+  // A picture turned by a quarter reaches its slot by a copy that the stage makes itself.
+  for (const auto& [side, slots] : {std::pair{301, 60U}, {1301, 4U}}) {
+    Channel channel = daemon().open(
+        "view", {.inputs = {{uint8, {1, 1}}},
+                 .params = {{"size", {side, side}}, {"rotate_deg", 90}, {"edge", "clamp"}, {"level", {128, 256}}},
+                 .slots = slots});
+    for (std::uint8_t grey = 1; grey <= slots; ++grey) {
+      Slot slot = channel.acquire();
+      slot.input<std::uint8_t>()[0] = grey;
+      channel.submit(std::move(slot));
+      const Result result = channel.wait(patience);
+      const auto picture = result.output<std::uint8_t>();
+      ASSERT_EQ(std::count(picture.begin(), picture.end(), grey), 3 * side * side);
+    }
+  }
+}
+
 TEST_P(Ring, LiveValuesAndResourceUpdatesApplyToExactlyTheirJobs) {
   EXPECT_EQ(stream_views(daemon().socket(), [](std::uint64_t jobs) { return jobs < 5000; }), 5000U);
 }
