@@ -5,8 +5,7 @@ set_target_properties(framering PROPERTIES INSTALL_RPATH $ORIGIN/${libraries_fro
 install(TARGETS framering COMPONENT tools)
 install(TARGETS frameringd COMPONENT daemon)
 
-install(FILES ${PROJECT_SOURCE_DIR}/config/framering.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/framering COMPONENT daemon
-        OPTIONAL)
+install(FILES ${PROJECT_SOURCE_DIR}/config/framering.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/framering COMPONENT daemon)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/framering/manual COMPONENT tools)
 
 install(FILES man/framering.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT tools)

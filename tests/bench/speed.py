@@ -20,32 +20,7 @@ import speed_table
 
 Json = dict[str, Any]
 
-PIPELINES = """
-[daemon]
-log_level = "warning"
-
-[pipeline.disk]
-stages = ["demodulate", "beamform", "bmode"]
-priority = "high"
-[pipeline.disk.params]
-fs = 6666666.666666667
-fc = 5e6
-bandwidth = 0.15
-c = 1480
-t0 = 9.95e-6
-pitch = 0.298e-3
-x = [-0.0125, 0.0125, 251]
-z = [0.010, 0.035, 251]
-f_number = 1
-
-[pipeline.clinical]
-stages = ["demodulate", "beamform", "bmode"]
-params = { fs = 20e6, fc = 5e6, pitch = 0.3e-3, x = [-0.019, 0.019, 256], z = [0.005, 0.040, 512] }
-
-[pipeline.background]
-stages = ["distance"]
-priority = "low"
-"""
+PIPELINES = Path(__file__).with_name("pipelines.toml")
 DISK = "disk --shape 128,334 --dtype int16"
 ANGLES = "--set angles_deg=[-10,-8,-6,-4,-2,0,2,4,6,8,10]"
 
@@ -59,6 +34,7 @@ THROUGH_THE_DAEMON = {
         "disk_timed": f"{DISK} --timing",
         "disk_alone": f"{DISK} --depth 1",
         "disk_60Hz": f"{DISK} --rate 60 --seconds 3",
+        "copy_60Hz": "copy --shape 85504 --rate 60 --seconds 2",
         "disk_8_producers": f"{DISK} --producers 8",
         "disk_64_producers": f"{DISK} --producers 64 --depth 128 --seconds 2",
         "clinical": "clinical --shape 128,2048 --dtype int16",
@@ -78,7 +54,9 @@ def json_of(command: list[str], **environment: str) -> Json:
     """What the command prints. If it fails, says so and returns nothing, and its rows stay empty."""
     print(" ".join(command), file=sys.stderr, flush=True)
     try:
-        done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=600, check=True)
+        done = subprocess.run(
+            command, env=os.environ | environment, capture_output=True, text=True, timeout=600, check=True
+        )
         result: Json = json.loads(done.stdout)
     except subprocess.CalledProcessError as error:
         print(f"  failed: {error.stderr.strip()}", file=sys.stderr)
@@ -92,9 +70,8 @@ def json_of(command: list[str], **environment: str) -> Json:
 @contextlib.contextmanager
 def daemon(backend: str, wait: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        config, socket = Path(folder, "bench.toml"), Path(folder, "control.sock")
-        config.write_text(PIPELINES)
-        options = {"config": config, "socket": socket, "backend": backend, "wait": wait, "parent-pid": os.getpid()}
+        socket = Path(folder, "control.sock")
+        options = {"config": PIPELINES, "socket": socket, "backend": backend, "wait": wait, "parent-pid": os.getpid()}
         with subprocess.Popen(["frameringd", *(f"--{key}={value}" for key, value in options.items())]) as process:
             while not socket.exists() and process.poll() is None:
                 time.sleep(0.01)
@@ -120,14 +97,17 @@ def beside_background_load(socket: Path) -> Json:
 def through_the_daemon(backend: str) -> Json:
     if backend == "cpu":
         with daemon(backend, "block") as socket:
-            return {name: json_of(bench_command(socket, "block", THROUGH_THE_DAEMON["block"][name])) for name in ("disk", "disk_alone")}
+            return {
+                name: json_of(bench_command(socket, "block", THROUGH_THE_DAEMON["block"][name]))
+                for name in ("disk", "disk_alone")
+            }
     figures: Json = {}
     for wait, runs in THROUGH_THE_DAEMON.items():
         with daemon(backend, wait) as socket:
             figures |= {name: json_of(bench_command(socket, wait, arguments)) for name, arguments in runs.items()}
             if wait == "block":
                 figures |= beside_background_load(socket)
-    return figures | {"view": json_of(["view_producer"]), "service": json_of(["service_producer"])}
+    return figures | {"view": json_of(["view_producer"]), "service": json_of(["service_producer", str(PIPELINES)])}
 
 
 def kernels(backend: str) -> Json:
@@ -138,7 +118,10 @@ def kernels(backend: str) -> Json:
         command = [f"{family}_bench", "--benchmark_format=json", f"--benchmark_filter={wanted}"]
         for entry in json_of(command, FRAMERING_BACKEND=backend).get("benchmarks", []):
             microseconds = entry["real_time"] * {"ns": 1e-3, "us": 1, "ms": 1e3, "s": 1e6}[entry["time_unit"]]
-            figures[entry["name"].split("/iterations")[0]] = {"us": microseconds, "pairs_per_second": entry.get("pairs_per_second")}
+            figures[entry["name"].split("/iterations")[0]] = {
+                "us": microseconds,
+                "pairs_per_second": entry.get("pairs_per_second"),
+            }
     return figures
 
 
@@ -172,10 +155,16 @@ def main() -> int:
     parts = ["daemon", "kernels", "peers"]
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     parser.add_argument("--backend", choices=["auto", "cuda", "cpu"], default="auto")
-    parser.add_argument("--only", choices=parts, action="append", help="measure just this part, and leave the page alone")
+    parser.add_argument(
+        "--only", choices=parts, action="append", help="measure just this part, and leave the page alone"
+    )
     parser.add_argument("--json", type=Path, default=Path("build/bench.json"), help="where to write every figure")
-    parser.add_argument("--page", type=Path, default=Path("docs/performance.md"), help="the page whose table to replace")
-    parser.add_argument("--load", type=Path, help="take the figures from an earlier run's JSON, such as another machine's")
+    parser.add_argument(
+        "--page", type=Path, default=Path("docs/performance.md"), help="the page whose table to replace"
+    )
+    parser.add_argument(
+        "--load", type=Path, help="take the figures from an earlier run's JSON, such as another machine's"
+    )
     arguments = parser.parse_args()
 
     if arguments.load:

@@ -50,7 +50,9 @@ class Row:
             value = self.measure()
         except (KeyError, TypeError, ValueError):
             return f"| {self.work} | {UNMEASURED} | {target} | {self.peer} | {self.limit} |"
-        missed = (self.at_most is not None and value > self.at_most) or (self.at_least is not None and value < self.at_least)
+        missed = (self.at_most is not None and value > self.at_most) or (
+            self.at_least is not None and value < self.at_least
+        )
         measured = f"{number(value)}{self.unit}"
         return f"| {self.work} | {f'**{measured}, missed**' if missed else measured} | {target} | {self.peer} | {self.limit} |"
 
@@ -95,7 +97,12 @@ class Figures:
     def peer(self, benchmark: str, *earlier: str) -> str:
         """The peer that ran beside us, then those measured earlier."""
         ran = self.results["peers"].get(benchmark)
-        return "; ".join(([f"{ran['peer']}: {number(ran['us'])} µs"] if ran else []) + [f"{text} µs†" for text in earlier])
+        return "; ".join(
+            ([f"{ran['peer']}: {number(ran['us'])} µs"] if ran else []) + [f"{text} µs†" for text in earlier]
+        )
+
+    def cpu_percent(self, run: str) -> float:
+        return float(sum(self.results["daemon"][run]["cpu_percent"].values()))
 
     def share_spread(self, run: str) -> float:
         jobs = [producer["jobs"] for producer in self.results["daemon"][run]["producers"]]
@@ -119,8 +126,8 @@ def transport_rows(f: Figures) -> Iterator[Row]:
     yield Row("Disk, one frame at a time, p50", f.latency("disk_alone"), " µs", 100)
     yield Row("The same, p99", f.latency("disk_alone", "p99"), " µs", 150)
     yield Row("The same with `spin`, p50", f.latency("disk_spin"), " µs", 50)
-    cpu = [f.at("daemon", "disk_60Hz", "cpu_percent", side) for side in ("daemon", "producers")]
-    yield Row("Disk at 60 a second, CPU of daemon and producer", lambda: cpu[0]() + cpu[1](), "% of a core", 2)
+    for work, run in (("Disk", "disk_60Hz"), ("`copy` of a disk frame", "copy_60Hz")):
+        yield Row(f"{work} at 60 a second, CPU of daemon and producer", partial(f.cpu_percent, run), "% of a core", 2)
     yield Row("Clinical, streaming", f.rate("clinical"), "/s", at_least=40_000, limit=f.link_allows(524_288, 131_072))
     link = f.link_allows(11 * 524_288, 131_072)
     yield Row("Clinical, compounding 11 angles", f.rate("clinical_11_angles"), "/s", at_least=4000, limit=link)
@@ -136,6 +143,11 @@ def view_rows(f: Figures) -> Iterator[Row]:
         yield Row(work, partial(f.slowest_view_us, width), " µs", 600, limit=download)
     cpu = ("daemon", "view", "cpu_percent")
     yield Row("The same at 60 a second, CPU of daemon and producer", f.at(*cpu, "at_60_hz", "both"), "% of a core", 2)
+    yield Row(
+        "The same pair when the producer only sleeps and wakes at that rate",
+        f.at(*cpu, "sleep_only", "both"),
+        "% of a core",
+    )
     yield Row("The same channel, idle", f.at(*cpu, "idle", "both"), "% of a core", 0)
 
 
@@ -145,7 +157,9 @@ def sharing_rows(f: Figures) -> Iterator[Row]:
     yield Row("That `low` producer", f.rate("distance_low"), "/s", limit=f.link_allows(256**3, 4 * 256**3))
     for count in (8, 64):
         run = f"disk_{count}_producers"
-        yield Row(f"Disk, {count} producers, against one's rate", f.ratio(f.rate(run), f.rate("disk"), 100), "%", at_least=90)
+        yield Row(
+            f"Disk, {count} producers, against one's rate", f.ratio(f.rate(run), f.rate("disk"), 100), "%", at_least=90
+        )
         yield Row("The share furthest from equal", partial(f.share_spread, run), "%", 10)
     service = ("daemon", "service")
     yield Row("Connect, open disk, first result, p50", f.at(*service, "first_result_ms", "p50"), " ms", 25)
@@ -153,7 +167,9 @@ def sharing_rows(f: Figures) -> Iterator[Row]:
     yield Row(work, f.at(*service, "churn", "latency_us", "p99"), " µs", 1000)
     yield Row("The same, maximum", f.at(*service, "churn", "latency_us", "max"), " µs", 1000)
     yield Row("The same, frames that found no slot", f.at(*service, "churn", "lost"), "", 0)
-    yield Row("From restarting a killed daemon to the next result, maximum", f.at(*service, "restart_ms", "max"), " ms", 1000)
+    yield Row(
+        "From restarting a killed daemon to the next result, maximum", f.at(*service, "restart_ms", "max"), " ms", 1000
+    )
 
 
 def kernel_rows(f: Figures) -> Iterator[Row]:
@@ -162,29 +178,47 @@ def kernel_rows(f: Figures) -> Iterator[Row]:
 
     for frames, target, ffdas in ((1, 15, 36), (32, 40, 199), (128, 130, 661)):
         work = f"`beamform`, disk, batch of {frames}"
-        yield timed(work, f"ultrasound/beamform_disk/{frames}", target, frames * 8 * (128 * 334 + 251**2), f"ffdas: {ffdas}")
+        yield timed(
+            work, f"ultrasound/beamform_disk/{frames}", target, frames * 8 * (128 * 334 + 251**2), f"ffdas: {ffdas}"
+        )
     for array in ("disk", "convex", "phased", "matrix"):
         pairs = f.at("kernels", f"ultrasound/beamform_{array}/32", "pairs_per_second", scale=1e-12)
         yield Row(f"`beamform`, {array}, batch of 32, pixel-element pairs", pairs, " × 10¹²/s")
     pixels = 1024 * 768
     for radius in (4, 15):
-        yield timed(f"`window_stats`, a 1024 × 768 pair, radius {radius}", f"window_stats/radius_{radius}", 30, 2 * 11 * pixels)
+        yield timed(
+            f"`window_stats`, a 1024 × 768 pair, radius {radius}", f"window_stats/radius_{radius}", 30, 2 * 11 * pixels
+        )
     yield timed("`stereo` `zncc`, 1024 × 768 × 128, radius 4", "stereo/zncc/radius_4", 500, 10 * pixels)
     for paths, target, libsgm in ((4, 700, "1,461"), (8, 1000, "1,997")):
-        yield timed(f"`stereo` `sgm`, {paths} paths", f"stereo/sgm/paths_{paths}", target, 10 * pixels, f"libSGM: {libsgm}")
+        yield timed(
+            f"`stereo` `sgm`, {paths} paths", f"stereo/sgm/paths_{paths}", target, 10 * pixels, f"libSGM: {libsgm}"
+        )
     for side, target in ((128, 180), (256, 680), (512, 3800)):
         for name, words in (("blobs", ""), ("unequal_spacing", ", unequal spacing")):
             yield timed(f"`distance`, signed blobs, {side}³{words}", f"distance/{name}/{side}", target, 5 * side**3)
     for name, words in (("one_voxel", "one voxel"), ("noise", "noise")):
         slowdown = f.ratio(f.us(f"distance/{name}/256"), f.us("distance/blobs/256"))
         yield Row(f"`distance`, 256³ of {words}, against blobs", slowdown, "×", 2)
-    yield timed("`register`, rigid, 64 × 64 × 35, 5 iterations", "register_rigid_64x64x35_5_iterations", 200, 8 * 64 * 64 * 35)
+    yield timed(
+        "`register`, rigid, 64 × 64 × 35, 5 iterations", "register_rigid_64x64x35_5_iterations", 200, 8 * 64 * 64 * 35
+    )
     yield timed("`register`, affine, 128³, the whole pyramid", "register_affine_128", 1500, 8 * 128**3)
     for width in (1600, 1583):
         picture = width * 1200
-        yield timed(f"`view`, to {width} × 1200, random colours, bilinear at zoom 1", f"view/bilinear/noise/{width}", 15, 6 * picture)
+        yield timed(
+            f"`view`, to {width} × 1200, random colours, bilinear at zoom 1",
+            f"view/bilinear/noise/{width}",
+            15,
+            6 * picture,
+        )
         seen = round(2 * min(12_000, width / 0.133) * 1200 / 0.133)
-        yield timed(f"`view`, to {width} × 1200, random colours, `area` at zoom 0.133", f"view/area/noise/{width}", 250, seen + 4 * picture)
+        yield timed(
+            f"`view`, to {width} × 1200, random colours, `area` at zoom 0.133",
+            f"view/area/noise/{width}",
+            250,
+            seen + 4 * picture,
+        )
 
 
 def cpu_rows(f: Figures) -> Iterator[Row]:
@@ -194,7 +228,9 @@ def cpu_rows(f: Figures) -> Iterator[Row]:
         yield Row(f"{work}, against its single-threaded oracle", f.ratio(f.us(oracle), f.us(ours)), "×", at_least=8)
     if "distance/cpu/128" in f.results["peers"]:
         speed_up = f.ratio(f.at("peers", "distance/cpu/128", "us"), f.us("distance/cpu/128"))
-        yield Row("`distance`, 128³, against `scipy.ndimage`", speed_up, "×", at_least=5, peer=f.peer("distance/cpu/128"))
+        yield Row(
+            "`distance`, 128³, against `scipy.ndimage`", speed_up, "×", at_least=5, peer=f.peer("distance/cpu/128")
+        )
 
 
 def table(title: str, rows: list[Row]) -> str:

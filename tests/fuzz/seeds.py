@@ -10,7 +10,11 @@ PROBE = {"fs": 2e7, "fc": 5e6, "pitch": 3e-4, "x": [-0.001, 0.001, 4], "z": [0, 
 VOLUME = {"dtype": "float32", "shape": [16, 16, 16], "geometry": [1, 0, 0, 0, 0, 2, 0, 0, 0, 0, 3, 0]}
 BRANCHES = [{"kernel": "copy", "name": "a"}, {"kernel": "distance", "from": ["a.image"]}]
 REQUESTS = [
-    {"pipeline": "part", "inputs": [RF | {"strides": [256, -2], "offset": 126, "buffer_bytes": 4096}], "alignment": 4096},
+    {
+        "pipeline": "part",
+        "inputs": [RF | {"strides": [256, -2], "offset": 126, "buffer_bytes": 4096}],
+        "alignment": 4096,
+    },
     {"pipeline": "demodulate,beamform,bmode", "inputs": [RF], "params": PROBE, "slots": 3, "overflow": "latest"},
     {"pipeline": "view", "resources": [RF | {"name": "image"}], "params": {"size": [9, 9]}, "publish": "a"},
     {"pipeline": "stereo", "inputs": [{"dtype": "uint8", "shape": [9, 9, 3]}] * 2, "params": {"disparities": 16}},

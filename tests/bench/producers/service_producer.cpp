@@ -12,22 +12,6 @@ using namespace framering;
 using namespace framering::test;
 using wire::Json;
 
-constexpr const char* config = R"(
-[pipeline.disk]
-stages = ["demodulate", "beamform", "bmode"]
-priority = "high"
-[pipeline.disk.params]
-fs = 6666666.666666667
-fc = 5e6
-bandwidth = 0.15
-c = 1480
-t0 = 9.95e-6
-pitch = 0.298e-3
-x = [-0.0125, 0.0125, 251]
-z = [0.010, 0.035, 251]
-f_number = 1
-)";
-
 Channel open_disk(const Daemon& daemon, std::uint32_t slots) {
   Channel channel = daemon.open("disk", {.inputs = {{int16, {128, 334}}}, .slots = slots});
   for (const std::span<std::byte> buffer : channel.buffers()) {
@@ -110,7 +94,10 @@ Json restart_ms(Daemon& daemon) {
 }  // namespace
 
 int main(int count, char** words) try {
-  Daemon daemon(count > 1 && std::string_view(words[1]) == "cpu" ? Backend::cpu : Backend::cuda, config);
+  if (count != 2) {
+    throw Error(Code::invalid, "give the path of pipelines.toml");
+  }
+  Daemon daemon(Backend::cuda, read_file(words[1]));
   const Json first = first_result_ms(daemon);
   const Json churn = stream_beside_churn(daemon);
   std::cout << Json{{"first_result_ms", first}, {"churn", churn}, {"restart_ms", restart_ms(daemon)}} << '\n';
