@@ -45,7 +45,8 @@ __device__ __forceinline__ Complex interpolate(const Complex* frame, int trace_s
 
 /// Traces hold two samples or more.
 template <Variant V>
-__global__ void __launch_bounds__(most_slices* warp_size, 4) beamform(Focusing focusing, Frames input, Image image) {
+__global__ void __launch_bounds__(most_slices* warp_size, resident_blocks(4))
+    beamform(Focusing focusing, Frames input, Image image) {
   __shared__ Complex partial[most_slices][warp_size];
   const int lane = static_cast<int>(threadIdx.x % warp_size);
   const int slice = warp_index();

@@ -245,7 +245,7 @@ __device__ __forceinline__ void add_transmit(const Focusing& focusing, const Tar
 
 /// blockIdx.y counts runs of `Count` frames. `scaling` is null if `demodulate` packed them.
 template <Variant V, int Count>
-__global__ void __launch_bounds__(block_threads, Count <= Packed::widest ? 4 : 3)
+__global__ void __launch_bounds__(block_threads, resident_blocks(Count <= Packed::widest ? 4 : 3))
     beamform(Focusing focusing, Packed packed, packing::Scaling scaling, int frames, Image image) {
   constexpr int width = Sums<Count>::width;
   __shared__ Patch patches[width];

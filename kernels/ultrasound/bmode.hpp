@@ -69,7 +69,7 @@ FRAMERING_HD float finite_or_zero(float magnitude) { return magnitude <= 3.4e38F
 
 /// `octaves` is log2(magnitude / reference). NaN, as of 0 / 0, is black.
 FRAMERING_HD std::uint8_t grey_level(GreyScale scale, float octaves) {
-  return static_cast<std::uint8_t>(lesser(greater(scale.white + scale.per_octave * octaves, 0), 255) + 0.5F);
+  return static_cast<std::uint8_t>(nearest_whole(lesser(greater(scale.white + scale.per_octave * octaves, 0), 255)));
 }
 
 Kernel bmode_kernel();

@@ -11,6 +11,7 @@ std::vector<float> hamming(int points) {
     throw Error(Code::invalid, "smooth is ", points, "; it must be odd, or the maps would shift by half a pixel");
   }
   std::vector<float> window;
+  window.reserve(static_cast<std::size_t>(points));
   for (int i = 0; i < points; ++i) {
     window.push_back(static_cast<float>(0.54 - 0.46 * std::cos(2 * std::numbers::pi * i / std::max(points - 1, 1))));
   }

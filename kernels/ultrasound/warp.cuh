@@ -14,6 +14,16 @@ namespace framering::ultrasound {
 using cuda::all_lanes;
 using cuda::warp_size;
 
+/// For `__launch_bounds__`: the blocks that just fit a multiprocessor of sm_90. Code for other cards takes a few more
+/// registers, and gets room for them rather than spill.
+constexpr int resident_blocks(int on_sm_90) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ != 900
+  return on_sm_90 - 1;
+#else
+  return on_sm_90;
+#endif
+}
+
 __device__ __forceinline__ std::uint32_t word_of(__half2 pair) {
   std::uint32_t word;
   memcpy(&word, static_cast<const void*>(&pair), sizeof word);

@@ -25,6 +25,7 @@ void remove_from(Signal& signal, const Signal& direction) {
 
 Signal smoothed(Signal image, const Shape& shape, int points) {
   std::vector<double> window;
+  window.reserve(points);
   for (int i = 0; i < points; ++i) {
     window.push_back(points == 1 ? 1 : 0.54 - 0.46 * std::cos(2 * std::numbers::pi * i / (points - 1)));
   }
@@ -79,6 +80,7 @@ Signal remove_polynomial(const Signal& ensemble, int frames, int order) {
 Signal remove_strongest_components(const Signal& ensemble, int frames, int rank) {
   const auto pixels = std::ssize(ensemble) / frames;
   std::vector<Signal> rows;
+  rows.reserve(frames);
   for (int frame = 0; frame < frames; ++frame) {
     rows.emplace_back(ensemble.begin() + frame * pixels, ensemble.begin() + (frame + 1) * pixels);
   }

@@ -273,6 +273,7 @@ TEST_P(Chain, FusedStagesGiveWhatSeparateOnesDoInEveryBatch) {
         open("demodulate,beamform,bmode", used, {frame}, {}, {"demodulate.image", "beamform.image", "bmode.image"});
     for (const int count : batches) {
       std::vector<Arrays> jobs;
+      jobs.reserve(count);
       for (int job = 0; job < count; ++job) {
         jobs.push_back({noise(frame, job, job % 2 == 0 ? 32767 : 3)});
       }
