@@ -177,6 +177,21 @@ TEST_P(RunCommand, AFailedRunLeavesNoFileAndTouchesNone) {
   EXPECT_EQ(read_file(path("old.npy")), "old");
 }
 
+TEST_P(RunCommand, AWriteThatFindsNoRoomIsReportedAndLeavesNoFile) {
+  constexpr std::size_t bytes = std::size_t{4} << 20U;
+  put_zeros("a.npy", "False", "(256, 128, 128)", bytes);
+  const auto limit_files = [] {
+    const rlimit limit{bytes / 2, bytes / 2};
+    setrlimit(RLIMIT_FSIZE, &limit);
+  };
+  for (const char* name : {"b.npy", "b.tif"}) {
+    const Outcome outcome = finish(*launch("framering", {"run", "copy", "a.npy", "-o", name}, limit_files));
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err, Mentions(name, "cannot write it: File too large"));
+  }
+  EXPECT_THAT(listing(), ElementsAre("a.npy"));
+}
+
 TEST_P(RunCommand, AnInterruptedRunLeavesNoPictures) {
   put_zeros("long.npy", "False", "(1000000, 64, 64)", std::size_t{4096} * 1'000'000);
   const auto run = launch("framering", {"run", "copy", "long.npy", "-o", "out.png"});

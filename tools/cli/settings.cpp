@@ -73,8 +73,8 @@ std::pair<std::string, std::string> split_assignment(const std::string& flag, co
 void Settings::add_file(const std::string& path) {
   std::vector<toml::Node> entries = toml::flatten(toml::parse_file(path));
   // Within one file, `stage.key` wins over `key` wherever it stands.
-  std::ranges::stable_partition(entries,
-                                [](const toml::Node& entry) { return entry.name.find('.') == std::string::npos; });
+  std::stable_partition(entries.begin(), entries.end(),
+                        [](const toml::Node& entry) { return entry.name.find('.') == std::string::npos; });
   for (const toml::Node& entry : entries) {
     const std::string& key = entry.name;
     if (any_stage(pipeline_.stages, key, has_param)) {

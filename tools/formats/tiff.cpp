@@ -120,8 +120,11 @@ Tiff::Tiff(std::string name, int descriptor, const char* mode) : name_(std::move
 
 void Tiff::check(bool succeeded) const {
   if (!succeeded) {
-    const bool writing = handle_ != nullptr && TIFFGetMode(handle_) != O_RDONLY;
-    throw bad_file(name_, writing ? "cannot write it: " : "it is truncated or damaged TIFF: ", printable(complaint_));
+    const int reason = errno;
+    if (handle_ != nullptr && TIFFGetMode(handle_) != O_RDONLY) {
+      throw Error(Code::system, name_, ": cannot write it: ", std::strerror(reason), " (", printable(complaint_), ")");
+    }
+    throw bad_file(name_, "it is truncated or damaged TIFF: ", printable(complaint_));
   }
 }
 

@@ -174,6 +174,7 @@ class TransposedSource : public Source {
     const Array gathered = gather(index, count);
     window_ = allocate(name, {frame.dtype, frame.shape.without_first().with_first(count)});
     std::vector<Axis> box;
+    box.reserve(axes_.size());
     for (int axis = 0; axis < frame.shape.rank(); ++axis) {
       box.push_back({static_cast<std::size_t>(window_.frame.shape[axis]), stride_of(gathered.frame, axes_[axis]),
                      stride_of(window_.frame, axis)});
