@@ -6,7 +6,7 @@
 #include <cstring>
 #include <limits>
 
-#include "kernels/device/portable.hpp"
+#include "kernels/device/arithmetic.hpp"
 
 // Before a loop: its turns are independent, so it becomes registers or one vector; or it must stay a loop.
 #ifdef __CUDA_ARCH__
@@ -22,14 +22,6 @@ namespace framering::distance {
 inline constexpr float infinity = std::numeric_limits<float>::infinity();
 /// -1 as an int32.
 inline constexpr std::uint32_t no_voxel = 0xffffffffU;
-
-template <typename To, typename From>
-FRAMERING_HD To bits_as(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof(To));
-  return to;
-}
 
 /// The positions of the lowest and highest set bit of a word that is not zero.
 FRAMERING_HD int lowest_bit(unsigned word) {

@@ -25,8 +25,6 @@ struct Image {
   }
 };
 
-FRAMERING_HD int clamp_index(int index, int length) { return std::min(std::max(index, 0), length - 1); }
-
 /// A volume reaches half a voxel past its outer voxels' centres. False for NaN.
 FRAMERING_HD bool contains(const Size& size, const Triple<float>& p) {
   const Triple<float> centre = centre_of<float>(size);

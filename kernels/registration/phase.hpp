@@ -3,6 +3,7 @@
 
 #include <cfloat>
 
+#include "kernels/device/arithmetic.hpp"
 #include "kernels/registration/affine.hpp"
 
 namespace framering::registration {
@@ -63,8 +64,6 @@ FRAMERING_HD Complex quadrature(const At& at) {
               taps::even3 * (at(-3) + at(3)),
           taps::odd1 * (before1 - after1) + taps::odd2 * (before2 - after2)};
 }
-
-FRAMERING_HD bool is_finite(float value) { return std::fabs(value) <= FLT_MAX; }
 
 /// Division and square root to a few units in the last place, which the GPU does in one or two instructions.
 FRAMERING_HD float quick_ratio(float a, float b) {

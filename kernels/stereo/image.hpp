@@ -8,6 +8,7 @@
 #include <framering/dtype.hpp>
 #include <limits>
 
+#include "kernels/device/arithmetic.hpp"
 #include "kernels/stage/runner.hpp"
 
 /// Unrolls a short loop that both compilers see.
@@ -34,16 +35,6 @@ FRAMERING_HD T read_only(const T* address) {
 #else
   return *address;
 #endif
-}
-
-FRAMERING_HD int clamp_index(int index, int count) {
-  const int below_end = index < count - 1 ? index : count - 1;
-  return below_end > 0 ? below_end : 0;
-}
-
-template <typename T>
-FRAMERING_HD bool is_finite(T value) {
-  return std::fabs(value) <= std::numeric_limits<T>::max();
 }
 
 /// How an input holds its pixels. Grey is a sum of channels with whole weights, and so exact for integers.

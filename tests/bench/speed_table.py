@@ -54,7 +54,8 @@ class Row:
             self.at_least is not None and value < self.at_least
         )
         measured = f"{number(value)}{self.unit}"
-        return f"| {self.work} | {f'**{measured}, missed**' if missed else measured} | {target} | {self.peer} | {self.limit} |"
+        measured = f"**{measured}, missed**" if missed else measured
+        return f"| {self.work} | {measured} | {target} | {self.peer} | {self.limit} |"
 
 
 class Figures:
@@ -240,7 +241,8 @@ def table(title: str, rows: list[Row]) -> str:
 
 def render(results: Json) -> str:
     f = Figures(results)
-    machine = f"{results['limits'].get('device')} with {results['cores']} CPU cores, {results['date']}; the run took {results['seconds']} s."
+    device = results["limits"].get("device")
+    machine = f"{device} with {results['cores']} CPU cores, {results['date']}; the run took {results['seconds']} s."
     if results["backend"] == "cpu":
         return f"{machine}\n\n{table('CPU backend', list(cpu_rows(f)))}"
     rates = {name: number(f.limit(name) / 1e9) for name in ("up", "down", "memory")}

@@ -9,7 +9,7 @@ RF = {"dtype": "int16", "shape": [8, 64]}
 PROBE = {"fs": 2e7, "fc": 5e6, "pitch": 3e-4, "x": [-0.001, 0.001, 4], "z": [0, 0.002, 4], "beamform.window": "hann"}
 VOLUME = {"dtype": "float32", "shape": [16, 16, 16], "geometry": [1, 0, 0, 0, 0, 2, 0, 0, 0, 0, 3, 0]}
 BRANCHES = [{"kernel": "copy", "name": "a"}, {"kernel": "distance", "from": ["a.image"]}]
-REQUESTS = [
+REQUESTS: list[dict[str, object]] = [
     {
         "pipeline": "part",
         "inputs": [RF | {"strides": [256, -2], "offset": 126, "buffer_bytes": 4096}],

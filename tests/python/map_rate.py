@@ -3,7 +3,6 @@
 import itertools
 import statistics
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
@@ -13,22 +12,7 @@ import framering
 
 ROUNDS = 5
 SECONDS_PER_RUN = 0.1
-CONFIG = """
-[pipeline.disk]
-stages = ["demodulate", "beamform", "bmode"]
-[pipeline.disk.params]
-fs = 6.667e6
-fc = 5e6
-bandwidth = 0.15
-pitch = 0.298e-3
-t0 = 9.95e-6
-x = [-0.0125, 0.0125, 251]
-z = [0.01, 0.035, 251]
-f_number = 1
-[pipeline.clinical]
-stages = ["demodulate", "beamform", "bmode"]
-params = {fs = 20e6, fc = 5e6, pitch = 0.3e-3, x = [-0.019, 0.019, 256], z = [0.005, 0.04, 512], f_number = 1.5}
-"""
+CONFIG = Path(__file__).parents[1] / "bench" / "pipelines.toml"
 # A pipeline, the rows and columns of its int16 frames, and the slots.
 CASES = [
     ("disk", 128, 334, 16),
@@ -54,16 +38,13 @@ def cpp_rate(*case: object) -> float:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "rates.toml")
-        config.write_text(CONFIG)
-        with framering.local(config=config):
-            print(framering.query("describe")["device"])
-            for case in CASES:
-                jobs = int(python_rate(*case, 8 * case[-1]) * SECONDS_PER_RUN) + 1
-                runs = [(cpp_rate(*case, jobs), python_rate(*case, jobs)) for _ in range(ROUNDS)]
-                cpp, python = (statistics.median(rates) for rates in zip(*runs, strict=True))
-                print(f"{case}: C++ {cpp:,.0f} jobs/s, Python {python:,.0f} ({python / cpp:.0%})", flush=True)
+    with framering.local(config=CONFIG):
+        print(framering.query("describe")["device"])
+        for case in CASES:
+            jobs = int(python_rate(*case, 8 * case[-1]) * SECONDS_PER_RUN) + 1
+            runs = [(cpp_rate(*case, jobs), python_rate(*case, jobs)) for _ in range(ROUNDS)]
+            cpp, python = (statistics.median(rates) for rates in zip(*runs, strict=True))
+            print(f"{case}: C++ {cpp:,.0f} jobs/s, Python {python:,.0f} ({python / cpp:.0%})", flush=True)
 
 
 if __name__ == "__main__":

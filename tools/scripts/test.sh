@@ -7,7 +7,7 @@ test_packages=(libglfw3-dev libgl-dev libxtst-dev xvfb libgl1-mesa-dri libglx-me
 browser_packages=(chromium prometheus)
 
 run_ctest() {
-  ctest --test-dir "$1" --parallel "$jobs" --output-on-failure --no-tests=error "${@:2}"
+  ctest --test-dir "$1" --parallel "${jobs:?}" --output-on-failure --no-tests=error "${@:2}"
 }
 
 run_sanitized() {
@@ -38,7 +38,7 @@ run_tests() {
   python_test
   run_sanitized asan
   run_sanitized tsan
-  run_fuzz
+  run_fuzz ""
 }
 
 # The tests that repeat something, at their full counts.
