@@ -32,8 +32,9 @@ void ChannelWatch::before_completion(const engine::Channel& channel, const engin
 }
 
 void ChannelWatch::after_completion(const engine::BatchRecord& batch) {
-  stats_.add(batch);
-  pipeline_stats_->add(batch);
+  const Digest digest(batch);
+  stats_.add(digest);
+  pipeline_stats_->add(digest);
   bool timing_wanted = (options_.sample_timeline && sample_timeline(batch)) || options_.time_every_batch;
   visit_taps([&](Tap& tap) {
     tap.after_completion(batch);

@@ -92,13 +92,46 @@ struct Buckets {
   }
 };
 
-class Histogram {
- public:
+/// A batch's durations, sorted into buckets once for several histograms. Neighbours mostly share a bucket.
+template <std::size_t capacity>
+struct Samples {
+  struct Run {
+    unsigned bucket;
+    unsigned count;
+  };
+
   void add(std::int64_t duration_ns) {
     const auto ns = static_cast<std::uint64_t>(std::max<std::int64_t>(duration_ns, 0));
-    counts_[Buckets::of(ns)].add(1);
-    sum_ns_.add(ns);
-    max_ns_.set(std::max(max_ns_.get(), ns));
+    const unsigned bucket = Buckets::of(ns);
+    if (run_count == 0 || runs[run_count - 1].bucket != bucket) {
+      runs[run_count++] = {bucket, 0};
+    }
+    ++runs[run_count - 1].count;
+    sum_ns += ns;
+    max_ns = std::max(max_ns, ns);
+  }
+
+  std::uint64_t sum_ns = 0;
+  std::uint64_t max_ns = 0;
+  std::size_t run_count = 0;
+  std::array<Run, capacity> runs;
+};
+
+class Histogram {
+ public:
+  template <std::size_t capacity>
+  void add(const Samples<capacity>& samples) {
+    for (std::size_t run = 0; run < samples.run_count; ++run) {
+      counts_[samples.runs[run].bucket].add(samples.runs[run].count);
+    }
+    sum_ns_.add(samples.sum_ns);
+    max_ns_.set(std::max(max_ns_.get(), samples.max_ns));
+  }
+
+  void add(std::int64_t duration_ns) {
+    Samples<1> one;
+    one.add(duration_ns);
+    add(one);
   }
 
   void clear() {

@@ -15,10 +15,8 @@ void Stats::Cells::clear() {
   }
 }
 
-void Stats::add(const engine::BatchRecord& batch) {
-  const framering_timing& timing = batch.timing;
+Digest::Digest(const engine::BatchRecord& record) : batch(record) {
   const bool ran = batch.kind == engine::BatchRecord::Kind::run;
-  std::array<std::uint64_t, counts> amounts{};
   amounts[jobs] = static_cast<std::uint64_t>(batch.job_count);
   amounts[batches] = ran ? 1 : 0;
   amounts[batched_jobs] = ran ? amounts[jobs] : 0;
@@ -29,17 +27,23 @@ void Stats::add(const engine::BatchRecord& batch) {
     amounts[skipped] += job.code == Code::skipped ? 1 : 0;
     amounts[failed] += job.code != Code::skipped && job.code != Code::ok ? 1 : 0;
     amounts[late] += (job.flags & FRAMERING_LATE) != 0 ? 1 : 0;
+    if (ran) {
+      queue_times.add(batch.timing.picked_up_ns - job.submitted_ns);
+      total_times.add(batch.timing.completed_ns - job.submitted_ns);
+    }
   }
+}
 
+void Stats::add(const Digest& digest) {
+  const engine::BatchRecord& batch = digest.batch;
+  const framering_timing& timing = batch.timing;
   cells_.write(timing.completed_ns, [&](Cells& cells) {
     for (std::size_t which = 0; which < counts; ++which) {
-      cells.count[which].add(amounts[which]);
+      cells.count[which].add(digest.amounts[which]);
     }
     cells.deepest_queue.set(std::max(cells.deepest_queue.get(), batch.queue_depth));
-    for (const engine::Job& job : batch.job_list().first(amounts[batched_jobs])) {
-      cells.time[queue].add(timing.picked_up_ns - job.submitted_ns);
-      cells.time[total].add(timing.completed_ns - job.submitted_ns);
-    }
+    cells.time[queue].add(digest.queue_times);
+    cells.time[total].add(digest.total_times);
     if (batch.timed()) {
       cells.time[upload].add(timing.upload_ns);
       cells.time[compute].add(timing.compute_ns);

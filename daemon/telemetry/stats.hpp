@@ -46,12 +46,22 @@ struct Summary {
   std::vector<Stage> stages;
 };
 
+/// What a batch adds, worked out once for its channel and its pipeline.
+struct Digest {
+  explicit Digest(const engine::BatchRecord& record);
+
+  const engine::BatchRecord& batch;
+  std::array<std::uint64_t, counts> amounts{};
+  Samples<engine::max_batch_jobs> queue_times;
+  Samples<engine::max_batch_jobs> total_times;
+};
+
 /// One lane's completing thread writes it, and any thread reads it.
 class Stats {
  public:
   Stats(std::vector<StageName> stages, std::int64_t now_ns);
 
-  void add(const engine::BatchRecord& batch);
+  void add(const Digest& digest);
   void add_to(Summary& summary, std::int64_t now_ns) const;
   [[nodiscard]] std::uint64_t count(Count which) const { return cells_.total().count[which].get(); }
 

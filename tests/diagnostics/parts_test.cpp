@@ -56,17 +56,30 @@ TEST(Histograms, EdgesAreInclusivePowersOfTwoAndExtremesFit) {
 
 TEST(Statistics, RecentFiguresForgetAndTotalsDoNot) {
   Stats stats({}, 0);
-  stats.add(batch_at(100.5, 9'000'000));
-  stats.add(batch_at(103.5, 1000, 4));
+  stats.add(Digest(batch_at(100.5, 9'000'000)));
+  stats.add(Digest(batch_at(103.5, 1000, 4)));
   EXPECT_EQ(summary_at(stats, 104.5).recent.count[jobs], 5U);
   EXPECT_EQ(summary_at(stats, 104.5).recent_s, 4.5);
-  stats.add(batch_at(106.2, 1000, 2));  // Reuses the first batch's second.
+  stats.add(Digest(batch_at(106.2, 1000, 2)));  // Reuses the first batch's second.
   const Summary later = summary_at(stats, 106.5);
   EXPECT_EQ(later.recent.count[jobs], 6U);
   EXPECT_EQ(later.recent.time[total].max_ns(), 1000);
   EXPECT_EQ(later.all_time.time[total].max_ns(), 9'000'000);
   EXPECT_EQ(summary_at(stats, 200).recent.count[jobs], 0U);
   EXPECT_EQ(summary_at(stats, 200).all_time.count[jobs], 7U);
+}
+
+TEST(Statistics, EachJobOfABatchHasItsOwnLatency) {
+  engine::BatchRecord batch = batch_at(100, 1000, engine::max_batch_jobs);
+  for (int job = 0; job < batch.job_count; job += 2) {
+    batch.jobs[job].submitted_ns -= 3000;
+  }
+  Stats stats({}, 0);
+  stats.add(Digest(batch));
+  const Distribution times = summary_at(stats, 100).recent.time[total];
+  EXPECT_EQ(times.count_up_to(Buckets::above_power_us(0)), 32U);
+  EXPECT_EQ(times.count_up_to(Buckets::above_power_us(2)), 64U);
+  EXPECT_EQ(times.sum_ns(), 32 * 5000);
 }
 
 TEST(Statistics, ReadersAndTapsComeAndGoUnderAWriter) {

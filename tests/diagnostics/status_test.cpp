@@ -183,7 +183,9 @@ TEST_F(WithoutDaemon, CommandsExitWithOneAndSayWhatToDo) {
   const Outcome doctor = framering({"doctor", "--json", "--socket", socket});
   EXPECT_EQ(doctor.status, 1);
   for (const Json& check : Json::parse(doctor.out).at("checks").get<std::vector<Json>>()) {
-    EXPECT_EQ(check["remedy"] != "", check["outcome"] == "failed" || check["outcome"] == "warning") << check;
+    EXPECT_EQ(!check["remedy"].get<std::string>().empty(),
+              check["outcome"] == "failed" || check["outcome"] == "warning")
+        << check;
   }
   EXPECT_THAT(doctor.out, Mentions("absent.sock: No such file", "systemctl start"));
 }

@@ -144,7 +144,8 @@ Finding judge_pipeline(Json& profile) {
   const Json& items = profile.at(profile.at("kernels").empty() ? "stages" : "kernels");
   const double computing = total_us(items) * 1e-6 / number(profile, "jobs") * number(stream, "jobs_per_second");
   const Link link = profile.at("backend") == "cpu" ? Link{} : judge_link(stream, profile.at("ceilings"));
-  stream["busy"] = {{"compute", computing}, {"link", link.busy}};
+  // Each comes from two measurements, so it can pass 1 by their noise.
+  stream["busy"] = {{"compute", std::min(computing, 1.0)}, {"link", std::min(link.busy, 1.0)}};
 
   for (const Json& kernel : profile.at("kernels")) {
     if (kernel.at("limit") == "debug build") {
