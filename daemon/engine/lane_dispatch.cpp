@@ -18,8 +18,6 @@ constexpr std::int64_t always_timed_from_ns = 2'000'000;
 constexpr std::int64_t timing_interval_ns = 200'000'000;
 /// The longest for which the dispatch thread will leave the rings unwatched.
 constexpr std::int64_t short_job_ns = 1'000'000;
-/// Jobs this far apart make a slow stream.
-constexpr std::int64_t sparse_from_ns = 4'000'000;
 /// A producer that follows the protocol sends about one wake-up for each entry.
 constexpr int most_empty_wakes = 1000;
 constexpr std::chrono::microseconds exclusive_poll_interval{200};
@@ -238,9 +236,9 @@ bool Lane::waits_for_it_here(const Turn& turn) const {
 }
 
 void Lane::wait_here(Turn& turn) {
-  const bool sparse = turn.flight.batch.timing.picked_up_ns - last_completion_ns_ > sparse_from_ns;
-  turn.member->lone_wait.wait(
-      sparse, [&] { return has_ended(turn); }, [&] { await_end(turn); });
+  if (!turn.member->lone_wait.poll([&] { return has_ended(turn); })) {
+    await_end(turn);
+  }
   complete(turn);
   launched_.store(begun_, std::memory_order_release);
 }
