@@ -4,11 +4,10 @@
 
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <type_traits>
 
-#include "kernels/device/portable.hpp"
+#include "kernels/device/arithmetic.hpp"
 
 namespace framering::view {
 
@@ -39,14 +38,6 @@ void visit_mix(Mix mix, const Function& function) {
 
 /// Marks a tap that has no value: it lies outside a bordered image, or the image holds NaN there.
 inline constexpr float missing = std::numeric_limits<float>::quiet_NaN();
-
-template <typename To, typename From>
-FRAMERING_HD To bits_as(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof(To));
-  return to;
-}
 
 /// NaN gives `least`.
 template <typename T>
