@@ -75,6 +75,9 @@ quietly cmake --build fetched --parallel "${FRAMERING_JOBS:-$(nproc)}"
 if grep -E 'CMAKE_CUDA_COMPILER|spdlog|GTest|tomlplusplus' fetched/CMakeCache.txt; then exit 1; fi
 prints 'the corner is 50 pixels away' fetched/producer
 
+echo "the manual shows the example plugin as it is"
+diff <(awk '/^```/ { on = /cuda/; next } on' "$here/../../docs/plugins.md") examples/plugin/threshold.cu
+
 if [[ -n $nvcc ]]; then
   echo "the example plugin, built against the installed headers, chains with a built-in kernel"
   quietly cmake -S examples/plugin -B plugin -G Ninja -DCMAKE_PREFIX_PATH="$work/prefix" -DCMAKE_CUDA_COMPILER="$nvcc"
