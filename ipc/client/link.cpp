@@ -65,7 +65,8 @@ void Link::step(bool take_wakes) {
   std::optional<wire::Message> reply = wire::receive_reply(control_.get());
   if (!reply) {
     if (give_up_.passed()) {
-      throw Error(Code::unavailable, "the daemon at ", printable(socket_), " does not answer");
+      throw Error(Code::unavailable, "the daemon at ", printable(socket_),
+                  " does not answer; if it is the service, see `systemctl status framering`");
     }
   } else if (phase_ == Phase::opening) {
     const int memory = owner_.accept_plan(reply->body);

@@ -27,6 +27,14 @@ std::string daemon_program() {
   return "frameringd";
 }
 
+/// The ready pipelines that were installed with this program, if any were.
+fs::path installed_config() {
+  std::error_code error;
+  const fs::path file =
+      fs::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "share/framering/framering.toml";
+  return fs::exists(file, error) ? file : fs::path();
+}
+
 std::string make_folder() {
   // A socket's whole path holds 107 bytes.
   constexpr std::size_t longest_parent = 70;
@@ -102,6 +110,9 @@ std::string make_folder() {
 PrivateDaemon::PrivateDaemon(std::vector<std::string> arguments)
     : log_(check_system(memfd_create("frameringd-log", MFD_CLOEXEC), "cannot make a log")) {
   folder_ = make_folder();
+  if (const fs::path ready = installed_config(); !ready.empty() && std::ranges::count(arguments, "--config") == 0) {
+    arguments.insert(arguments.end(), {"--config", ready});
+  }
   arguments.insert(arguments.begin(), {daemon_program(), "--socket", socket()});
   // The keeper is born with its signals blocked, so that it misses none; it must hear of its child, too.
   struct sigaction usual {};
