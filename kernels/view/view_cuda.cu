@@ -22,7 +22,7 @@ __global__ void pack_entries(const std::uint8_t* table, int columns, int entries
   }
 }
 
-/// A slot is pinned in pieces, which a kernel may write across and a copy may not.
+/// Moves a finished picture to its target in whole vectors, which suits the link when that is the slot.
 __global__ void copy_vectors(uint4* to, const uint4* from, int count) {
   const int n = blockIdx.x * block_threads + threadIdx.x;
   if (n < count) {
