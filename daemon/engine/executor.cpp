@@ -7,10 +7,9 @@
 namespace framering::engine {
 namespace {
 
-/// Up to these sizes, a kernel that crosses the link itself beats a separate copy. Writes need no answer, so they flow
-/// while the kernel computes.
-constexpr std::size_t most_direct_read_bytes = std::size_t{1} << 20U;
-constexpr std::size_t most_direct_write_bytes = PinnedMapping::longest_piece_bytes;
+/// Up to this size, a kernel that crosses the link itself beats a separate copy. Above it, that depends on how well its
+/// rows are aligned.
+constexpr std::size_t most_direct_bytes = std::size_t{1} << 20U;
 /// Moving this many unused bytes takes less time than starting another transfer.
 constexpr std::size_t most_bridged_bytes = std::size_t{64} << 10U;
 /// About 90 us on the link. A paced queue holds at most two.
@@ -92,9 +91,7 @@ void Executor::launch_update(Flight& flight) {
   flight.on_device = true;
 }
 
-bool Executor::may_use_slots(const Flight& flight, Direction direction, const std::byte* frame,
-                             std::size_t bytes) const {
-  const std::size_t most_direct_bytes = direction == Direction::up ? most_direct_read_bytes : most_direct_write_bytes;
+bool Executor::may_use_slots(const Flight& flight, const std::byte* frame, std::size_t bytes) const {
   // A stage may reach its port with a copy of its own, which cannot span two pinned pieces.
   const PinnedMapping& memory = flight.channel->memory();
   return on_cpu_ ||
@@ -113,7 +110,7 @@ void Executor::upload(Flight& flight, std::span<Buffer> inputs) {
     const auto address_of = [&](const Job& job) { return channel.input_of(job, port); };
     const bool read_once = layout.dense() ? channel.pipeline().inputs()[port].streamed : on_cpu_;
     inputs[port] = flight.bay->inputs[port];
-    if (read_once && may_use_slots(flight, Direction::up, address_of(batch.jobs[0]), bytes) &&
+    if (read_once && may_use_slots(flight, address_of(batch.jobs[0]), bytes) &&
         evenly_spaced(batch, inputs[port].stride, address_of)) {
       inputs[port].data = address_of(batch.jobs[0]);
     } else {
@@ -148,7 +145,7 @@ void Executor::compute(Flight& flight, std::span<Buffer> inputs) {
     const auto address_of = [&](const Job& job) { return channel.output_of(job, port); };
     outputs[port] = flight.bay->outputs[port];
     if (pipeline.outputs()[port].streamed && flight.snapshot < 0 &&
-        may_use_slots(flight, Direction::down, address_of(batch.jobs[0]), batch.outputs[port].bytes()) &&
+        may_use_slots(flight, address_of(batch.jobs[0]), batch.outputs[port].bytes()) &&
         evenly_spaced(batch, outputs[port].stride, address_of)) {
       outputs[port].data = address_of(batch.jobs[0]);
       flight.direct_outputs |= 1U << port;

@@ -60,8 +60,7 @@ class Executor {
   enum class Direction { up, down };
 
   void launch_update(Flight& flight);
-  [[nodiscard]] bool may_use_slots(const Flight& flight, Direction direction, const std::byte* frame,
-                                   std::size_t bytes) const;
+  [[nodiscard]] bool may_use_slots(const Flight& flight, const std::byte* frame, std::size_t bytes) const;
   void upload(Flight& flight, std::span<Buffer> inputs);
   void compute(Flight& flight, std::span<Buffer> inputs);
   void download(Flight& flight, Stream stream);
