@@ -20,7 +20,7 @@ const char* check(cudaError_t error) { return error == cudaSuccess ? nullptr : c
 
 // The output starts as a copy of the input's description: shape and geometry stay.
 const char* plan(framering_plugin_call* call) {
-  call->outputs[0]->dtype = FRAMERING_UINT8;
+  call->outputs[0]->dtype = FRAMERING_PLUGIN_UINT8;
   return nullptr;
 }
 
@@ -49,7 +49,7 @@ const char* on_cpu(framering_plugin_call* call) {
   return nullptr;
 }
 
-const framering_plugin_port inputs[] = {{"image", "any shape", FRAMERING_BIT(FRAMERING_FLOAT32)}};
+const framering_plugin_port inputs[] = {{"image", "any shape", FRAMERING_BIT(FRAMERING_PLUGIN_FLOAT32)}};
 const framering_plugin_port outputs[] = {{"mask", "255 above the level, 0 elsewhere"}};
 const framering_plugin_param params[] = {{"level", "the threshold", FRAMERING_PARAM_REAL, FRAMERING_LIVE, 0.5}};
 const framering_plugin_kernel kernels[] = {{.name = "threshold",

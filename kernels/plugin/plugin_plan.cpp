@@ -7,6 +7,8 @@ namespace {
 constexpr std::size_t max_scratch_bytes = std::size_t{1} << 44U;
 
 static_assert(std::extent_v<decltype(framering_plugin_array::shape)> == Shape::max_rank);
+static_assert(FRAMERING_PLUGIN_FLOAT32 == static_cast<int>(float32) &&
+              FRAMERING_PLUGIN_COMPLEX128 == static_cast<int>(complex128));
 
 framering_plugin_array to_plugin(const Frame& frame) {
   framering_plugin_array array{static_cast<std::uint32_t>(frame.dtype), static_cast<std::uint32_t>(frame.shape.rank())};

@@ -5,7 +5,8 @@
 #include <framering/plugin.h>
 
 inline constexpr int threads = 256;
-inline const framering_plugin_port values[] = {{"values", "a multiple of 256", FRAMERING_BIT(FRAMERING_FLOAT32)}};
+inline const framering_plugin_port values[] = {
+    {"values", "a multiple of 256", FRAMERING_BIT(FRAMERING_PLUGIN_FLOAT32)}};
 
 inline const char* launched() {
   const cudaError_t error = cudaGetLastError();

@@ -105,7 +105,7 @@ class CpuPlugin : public KernelTest<> {
 };
 
 TEST_P(CpuPlugin, GetsEveryKindOfParameter) {
-  const double dtype = FRAMERING_FLOAT64;
+  const double dtype = FRAMERING_PLUGIN_FLOAT64;
   EXPECT_THAT(values_of<double>(run("echo", {{"depth", 2}}, {})[0]), ElementsAre(dtype, 2, 1, 0, 7, 7, -1));
   Rig rig = open("echo", {{"depth", 3}, {"flip", false}, {"filter", "cubic"}, {"taps", {4, 5, 6}}}, {});
   EXPECT_THAT(values_of<double>(rig.run({}, {{"gain", 0.5}})[0]), ElementsAre(dtype, 3, 0, 2, 4, 5, 6, 0.5));

@@ -32,7 +32,7 @@ static const char* run_echo(framering_plugin_call* call) {
 
 static const framering_plugin_port echo_outputs[] = {{"numbers", "the parameters"}};
 static const framering_plugin_param echo_params[] = {
-    {.name = "dtype", .type = FRAMERING_PARAM_INTEGER, .default_value = FRAMERING_FLOAT64},
+    {.name = "dtype", .type = FRAMERING_PARAM_INTEGER, .default_value = FRAMERING_PLUGIN_FLOAT64},
     {.name = "depth", .flags = FRAMERING_REQUIRED, .maximum = INFINITY, .unit = "m"},
     {.name = "flip", .type = FRAMERING_PARAM_BOOLEAN, .default_value = 1},
     {.name = "filter", .type = FRAMERING_PARAM_CHOICE, .choices = "nearest|linear|cubic"},
@@ -94,7 +94,7 @@ static void close_accumulate(void* state) {
   --open_channels;
 }
 
-#define INT32 FRAMERING_BIT(FRAMERING_INT32)
+#define INT32 FRAMERING_BIT(FRAMERING_PLUGIN_INT32)
 static const framering_plugin_port inputs[] = {{"values", "a vector", INT32, FRAMERING_BIT(1)},
                                                {"extra", "one number", INT32, 0, FRAMERING_OPTIONAL}};
 static const framering_plugin_port outputs[] = {{"sums", "so far"}, {"batch", "the batch's size"}};

@@ -5,7 +5,6 @@
 #ifndef FRAMERING_PLUGIN_H
 #define FRAMERING_PLUGIN_H
 
-#include <framering/framering.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -16,11 +15,27 @@ extern "C" {
 
 #define FRAMERING_PLUGIN_ABI 1
 
+/* Element types, numbered as in the client library. */
+typedef enum framering_plugin_dtype {
+  FRAMERING_PLUGIN_UINT8,
+  FRAMERING_PLUGIN_INT8,
+  FRAMERING_PLUGIN_UINT16,
+  FRAMERING_PLUGIN_INT16,
+  FRAMERING_PLUGIN_UINT32,
+  FRAMERING_PLUGIN_INT32,
+  FRAMERING_PLUGIN_UINT64,
+  FRAMERING_PLUGIN_INT64,
+  FRAMERING_PLUGIN_FLOAT32,
+  FRAMERING_PLUGIN_FLOAT64,
+  FRAMERING_PLUGIN_COMPLEX64,
+  FRAMERING_PLUGIN_COMPLEX128
+} framering_plugin_dtype;
+
 /* ---- What the daemon hands to a kernel. No pointer in it outlives the call, except `scratch` and resources' data. */
 
 /* A dense array in C order, for each job of a batch. */
 typedef struct framering_plugin_array {
-  uint32_t dtype; /* A framering_dtype. */
+  uint32_t dtype; /* A framering_plugin_dtype. */
   uint32_t rank;
   int64_t shape[8];
   uint32_t has_geometry;
@@ -74,7 +89,7 @@ typedef const char* (*framering_plugin_function)(framering_plugin_call* call);
 typedef struct framering_plugin_port {
   const char* name;
   const char* help;
-  uint32_t dtypes; /* Allowed: FRAMERING_BIT(FRAMERING_FLOAT32) | ...; 0 for any. Not for outputs. */
+  uint32_t dtypes; /* Allowed: FRAMERING_BIT(FRAMERING_PLUGIN_FLOAT32) | ...; 0 for any. Not for outputs. */
   uint32_t ranks;  /* Allowed: FRAMERING_BIT(2) | ...; 0 for any. Not for outputs. */
   uint32_t flags;  /* FRAMERING_OPTIONAL, for resources and the last inputs. */
 } framering_plugin_port;
