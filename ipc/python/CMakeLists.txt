@@ -4,6 +4,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(framering_python NOMINSIZE NB_SUPPRESS_WARNINGS
   native/arrays.cpp native/channel.cpp native/interpreter.cpp native/map.cpp native/module.cpp native/result.cpp)
+# nanobind's own sources are not held to this project's warnings.
+target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(framering_python PRIVATE framering_client_objects Python::NumPy)
 # Another version of libframering may be in the process.
 target_link_options(framering_python PRIVATE LINKER:-Bsymbolic)
