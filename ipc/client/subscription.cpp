@@ -72,7 +72,8 @@ bool Subscription::adopt(const wire::Json& reply) {
   // A publication lasts across restarts of the daemon, and so does its count of results.
   const std::uint64_t sequence = reply.at("sequence");
   const bool first = publication_.empty();
-  if (std::exchange(publication_, reply.at("publication")) != reply.at("publication")) {
+  const std::string publication = reply.at("publication");
+  if (std::exchange(publication_, publication) != publication) {
     sequence_ = first ? sequence - 1 : 0;
   }
   if (sequence <= sequence_) {
