@@ -200,7 +200,7 @@ TEST_P(Scheduling, MixedLoadLeavesMemoryFlat) {
   const long warm_kib = mixed_load(std::chrono::seconds(soak_or(60, 2)));
   const long later_kib = mixed_load(std::chrono::seconds(soak_or(600, 3)));
   RecordProperty("anonymous_kib", concat(warm_kib, " then ", later_kib));
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // These hold freed memory back.
+#ifndef FRAMERING_SANITIZED  // Sanitizers hold freed memory back.
   EXPECT_LT(later_kib, warm_kib + 4096);
 #endif
 }

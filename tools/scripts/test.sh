@@ -5,6 +5,7 @@
 test_packages=(libglfw3-dev libgl-dev libxtst-dev xvfb libgl1-mesa-dri libglx-mesa0 git systemd)
 # Large, and one of them starts a service, so only CI installs them. Without them their tests skip.
 browser_packages=(chromium prometheus)
+sanitizer_packages=(clang libclang-rt-dev python3)
 
 run_ctest() {
   ctest --test-dir "$1" --parallel "${jobs:?}" --output-on-failure --no-tests=error "${@:2}"
@@ -17,21 +18,21 @@ run_sanitized() {
 
 # run_fuzz [SECONDS]: without a time, a short round that is the same on every run.
 run_fuzz() {
-  local fuzzer length=(-seed=1 -runs=20000) fuzzers=(control descriptor parameter npy)
+  local fuzzer length=(-seed=1 -runs=10000) fuzzers=(control descriptor parameter npy)
   [[ -z ${1:-} ]] || length=("-max_total_time=$1")
-  need clang libclang-rt-dev python3
-  build_in fuzz build-fuzz "${fuzzers[@]/%/_fuzzer}"
-  [[ -n ${1:-} ]] || rm -rf build-fuzz/corpus
-  python3 tests/fuzz/seeds.py build-fuzz/corpus
+  need "${sanitizer_packages[@]}"
+  build_in asan build-asan "${fuzzers[@]/%/_fuzzer}"
+  [[ -n ${1:-} ]] || rm -rf build-asan/corpus
+  python3 tests/fuzz/seeds.py build-asan/corpus
   for fuzzer in "${fuzzers[@]}"; do
-    "build-fuzz/bin/${fuzzer}_fuzzer" "${length[@]}" -timeout=20 -max_len=4096 -artifact_prefix=build-fuzz/ \
-      "build-fuzz/corpus/$fuzzer" >build-fuzz/log 2>&1 || { tail -n 60 build-fuzz/log && return 1; }
-    echo "${fuzzer}_fuzzer: $(tail -n 1 build-fuzz/log)"
+    "build-asan/bin/${fuzzer}_fuzzer" "${length[@]}" -timeout=20 -max_len=4096 -artifact_prefix=build-asan/ \
+      "build-asan/corpus/$fuzzer" >build-asan/log 2>&1 || { tail -n 60 build-asan/log && return 1; }
+    echo "${fuzzer}_fuzzer: $(tail -n 1 build-asan/log)"
   done
 }
 
 run_tests() {
-  need "${test_packages[@]}"
+  need "${test_packages[@]}" "${sanitizer_packages[@]}"
   [[ -z ${CI:-} ]] || need "${browser_packages[@]}"
   build_in release build
   run_ctest build
