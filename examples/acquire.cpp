@@ -8,7 +8,7 @@ int main(int argc, char** argv) try {
   using namespace std::chrono_literals;
   constexpr int rows = 24;
   constexpr int columns = 40;
-  const long frames = argc > 1 ? std::atol(argv[1]) : 3000;
+  const long frames = argc > 1 ? std::stol(argv[1]) : 3000;
   auto channel = framering::open("distance", {.inputs = {{framering::uint8, {rows, columns}}}, .publish = "field"});
 
   for (long frame = 0; frame < frames; ++frame) {

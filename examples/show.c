@@ -16,7 +16,7 @@ static void draw(const framering_array* field) {
 }
 
 int main(int argc, char** argv) {
-  const long pictures = argc > 1 ? atol(argv[1]) : -1;
+  const long pictures = argc > 1 ? strtol(argv[1], NULL, 10) : -1;
   framering_subscription* subscription;
   framering_status status = framering_subscribe(NULL, "field", &subscription);
   for (long shown = 0; status == FRAMERING_OK && shown != pictures; ++shown) {

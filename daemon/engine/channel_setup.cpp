@@ -58,6 +58,7 @@ Channel::Channel(Device& device, std::unique_ptr<Pipeline> pipeline, ChannelOpti
 
 void Channel::lay_out() {
   std::vector<std::size_t> port_bytes;
+  port_bytes.reserve(options_.inputs.size() + pipeline_->outputs().size());
   for (std::size_t port = 0; port < options_.inputs.size(); ++port) {
     port_bytes.push_back(
         checked_buffer_bytes(options_.inputs[port], input_layouts_[port], pipeline_->inputs()[port].name));

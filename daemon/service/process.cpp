@@ -64,13 +64,13 @@ Succession::Succession(const std::filesystem::path& lock_file, const std::string
   // A daemon that was just killed, or is stopping, holds the lock a little longer.
   for (const Deadline patience(2'000'000'000); flock(lock_.get(), LOCK_EX | LOCK_NB) != 0;) {
     if (patience.passed()) {
-      throw Error(Code::unavailable, "process ", std::atoi(holder().c_str()), " already serves ", printable(socket),
-                  "; stop it, or choose another --socket");
+      throw Error(Code::unavailable, "process ", std::strtol(holder().c_str(), nullptr, 10), " already serves ",
+                  printable(socket), "; stop it, or choose another --socket");
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   const std::string before = holder();
-  const pid_t pid = std::atoi(before.c_str());
+  const auto pid = static_cast<pid_t>(std::strtol(before.c_str(), nullptr, 10));
   Fd process = watch_process(pid);
   if (pid != getpid() && process_identity(pid) == before) {
     predecessor_ = std::move(process);

@@ -20,6 +20,7 @@ inline framering::Array read_matrix(const std::string& path) {
   int rows = 0;
   int columns = 0;
   char end = 0;
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): nine digits fit, and `end` shows that all matched.
   std::sscanf(header.c_str(), "{'descr': '%3s', 'fortran_order': False, 'shape': (%9d, %9d%c", type.data(), &rows,
               &columns, &end);
   for (const auto& [name, dtype] : {std::pair("|u1", uint8), {"<u2", uint16}, {"<i2", int16}, {"<f4", float32}}) {

@@ -27,7 +27,7 @@ std::vector<Item> read_list(const char* what, const Item* items, std::size_t cou
   }
   std::vector<Item> copies(count);
   for (std::size_t i = 0; i < count; ++i) {
-    std::memcpy(&copies[i], reinterpret_cast<const std::byte*>(items) + i * item_size, item_size);
+    std::memcpy(static_cast<void*>(&copies[i]), reinterpret_cast<const std::byte*>(items) + i * item_size, item_size);
   }
   return copies;
 }

@@ -129,7 +129,7 @@ TEST_P(Access, AUserOutsideTheSocketsGroupIsToldWhichToJoin) {
 }
 
 TEST_P(Access, NothingHasANameInDevShmSoASmallOneDoesNotMatter) {
-  const std::string socket = daemon().socket();
+  daemon();  // It starts here, and not in the child.
   Process confined([&] {
     if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
         mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=1m") != 0) {

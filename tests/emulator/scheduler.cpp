@@ -39,7 +39,7 @@ struct Context {
     auto* top = reinterpret_cast<void**>(stack + bytes);
     top[-1] = nullptr;
     top[-2] = reinterpret_cast<void*>(entry);
-    stack_pointer = top - 8;
+    stack_pointer = static_cast<void*>(top - 8);
   }
   void switch_to(Context& next) { emulator_switch_stacks(&stack_pointer, next.stack_pointer); }
   void* stack_pointer = nullptr;
@@ -305,6 +305,7 @@ void run(const Grid& grid) {
   // An OS thread for each block gives each its own __shared__ variables.
   std::barrier<> barrier(static_cast<std::ptrdiff_t>(blocks));
   std::vector<std::jthread> threads;
+  threads.reserve(blocks);
   for (std::size_t number = 0; number < blocks; ++number) {
     threads.emplace_back([&, number] {
       Block(grid, &barrier).run(number);

@@ -29,7 +29,7 @@ std::vector<std::pair<std::string, std::string>> includes_under(const std::strin
       if (line.starts_with("#include ")) {
         std::string header = line.substr(10, line.find_first_of("\">", 10) - 10);
         for (const char* root : {"ipc/types/", "ipc/include/", "kernels/plugin/include/"}) {
-          header = fs::exists(root + header) ? root + header : header;
+          header.insert(0, fs::exists(root + header) ? root : "");
         }
         includes.emplace_back(header, file.path());
       }

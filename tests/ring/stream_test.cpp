@@ -108,9 +108,9 @@ TEST_P(Ring, ALoneJobWorksInEverySlotWhereverThePinnedPiecesEnd) {
         "view", {.inputs = {{uint8, {1, 1}}},
                  .params = {{"size", {side, side}}, {"rotate_deg", 90}, {"edge", "clamp"}, {"level", {128, 256}}},
                  .slots = slots});
-    for (std::uint8_t grey = 1; grey <= slots; ++grey) {
+    for (unsigned grey = 1; grey <= slots; ++grey) {
       Slot slot = channel.acquire();
-      slot.input<std::uint8_t>()[0] = grey;
+      slot.input<std::uint8_t>()[0] = static_cast<std::uint8_t>(grey);
       channel.submit(std::move(slot));
       const Result result = channel.wait(patience);
       const auto picture = result.output<std::uint8_t>();

@@ -67,6 +67,7 @@ std::vector<Array> Demo::run(const std::string& title, const std::string& pipeli
   fill_slots(*channel, inputs);
   channel->submit(channel->acquire());
   Result first = daemon_.wait(*channel);
+  outputs.reserve(channel->output_count());
   for (std::uint32_t port = 0; port < channel->output_count(); ++port) {
     outputs.push_back(first.copy(port));
   }

@@ -202,7 +202,7 @@ class Reader : public gdcm::ImageReader {
     if (Attributes(data, 0).text(photometric_interpretation) == "PALETTE COLOR") {
       constexpr std::string_view grey = "MONOCHROME2 ";
       gdcm::DataElement element = data.GetDataElement(gdcm::Tag(photometric_interpretation));
-      element.SetByteValue(grey.data(), grey.size());
+      element.SetByteValue(grey.data(), grey.size());  // NOLINT(bugprone-suspicious-stringview-data-usage)
       data.Replace(element);
       has_palette = true;
     }

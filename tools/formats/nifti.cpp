@@ -35,7 +35,7 @@ std::optional<std::filesystem::path> partner(const std::filesystem::path& path, 
   }
   for (const char* spelling : spellings) {
     for (const char* packing : {"", ".gz", ".GZ"}) {
-      const std::filesystem::path other = plain.parent_path() / concat(plain.stem().native(), spelling, packing);
+      std::filesystem::path other = plain.parent_path() / concat(plain.stem().native(), spelling, packing);
       if (std::error_code error; exists(other, error)) {
         return other;
       }

@@ -45,7 +45,6 @@ python_lint() {
   fi
   if ((${#native[@]})); then
     python_wheel
-    printf '%s\n' "${native[@]}" | xargs -n 1 -P "${FRAMERING_JOBS:-$(nproc)}" \
-      clang-tidy -p build-python --quiet --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+    printf '%s\n' "${native[@]}" | tidy build-python
   fi
 }

@@ -300,6 +300,7 @@ class Channel {
   /// Every slot's buffer for an input, to register with a camera.
   [[nodiscard]] std::vector<std::span<std::byte>> buffers(std::uint32_t port = 0) const {
     std::vector<std::span<std::byte>> all;
+    all.reserve(slots());
     for (std::uint32_t slot = 0; slot < slots(); ++slot) {
       all.push_back(detail::typed<std::byte>(detail::port(framering_input(get(), port), port),
                                              framering_input_buffer(get(), slot, port)));

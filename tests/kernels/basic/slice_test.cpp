@@ -25,9 +25,9 @@ TEST_P(Slice, CopyReturnsItsInputWhateverItsRank) {
 }
 
 TEST_P(Slice, EachJobOfABatchKeepsItsOwnBytes) {
-  std::vector<Arrays> jobs;
-  for (std::size_t job = 0; job < 5; ++job) {
-    jobs.push_back({counting(int16, {77}, job)});
+  std::vector<Arrays> jobs(5);
+  for (std::size_t job = 0; job < jobs.size(); ++job) {
+    jobs[job] = {counting(int16, {77}, job)};
   }
   const auto results = open("copy,copy", {}, {jobs[0][0].frame}, {}, {}, 5).run_batch(jobs);
   for (std::size_t job = 0; job < jobs.size(); ++job) {

@@ -256,9 +256,9 @@ TEST_P(Beamform, DiskMatchesItsReference) {
   const Params params = with(disk_params(), {{"z", {0.010 + top * 1e-4, 0.010 + (top + rows - 1) * 1e-4, rows}}});
   const auto expect_within = [&](double db, Rig rig, const Array& input) {
     for (const std::size_t count : emulated() ? std::vector{1, 4} : std::vector{1, 2, 31, 32, 33}) {
-      std::vector<Arrays> jobs;
+      std::vector<Arrays> jobs(count);
       for (std::size_t job = 0; job < count; ++job) {
-        jobs.push_back({input.slice(job % 2)});
+        jobs[job] = {input.slice(job % 2)};
       }
       const auto results = rig.run_batch(jobs);
       for (std::size_t job = 0; job < count; ++job) {

@@ -169,6 +169,7 @@ TEST_P(Chain, PointsLandWithinAQuarterWavelengthForEveryArrayAndTransmit) {
     };
     const auto delays_by = [&](const auto& path) {
       std::vector<double> delays;
+      delays.reserve(probe.elements.size());
       for (const simulate::Position& at : probe.elements) {
         delays.push_back(path(at) / device.c);
       }

@@ -213,7 +213,8 @@ TEST_P(ViewPicture, ThinLinesOnAVeryWideImageDimEvenlyAndDoNotFlicker) {
   constexpr int period = 200;
   Rig rig = open("view", {{"size", {300, 1}}, {"edge", "clamp"}}, {}, {{"image", lines(20011, 5, period, false)}});
   for (const int footprint : {5, 10, 25, 40}) {
-    for (double pan = 0; pan < footprint; pan += footprint / 7.3) {
+    for (int step = 0; step < 8; ++step) {
+      const double pan = step * footprint / 7.3;
       // Line n of the picture is at pixel (n + 1/2) * pitch, less the pan.
       const int pitch = period / footprint;
       const double left = 6000 - period / 2.0 + pan;
