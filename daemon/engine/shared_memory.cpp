@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <boost/interprocess/mapped_region.hpp>
 #include <thread>
 

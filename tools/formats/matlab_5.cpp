@@ -54,7 +54,7 @@ class Version5 : public Contents {
   explicit Version5(const std::filesystem::path& path) : input_(path) {
     check_lengths(input_);
     // A variable that matio cannot make out must not stand in the way of another.
-    Mat_LogInitFunc("framering", [](int, char*) {});
+    Mat_LogInitFunc("framering", [](int, auto*) {});
     file_.reset(Mat_Open(path.c_str(), MAT_ACC_RDONLY));
     check(file_ != nullptr);
     while (matvar_t* variable = Mat_VarReadNextInfo(file_.get())) {
@@ -85,7 +85,7 @@ class Version5 : public Contents {
       throw bad_file(input_.name(), "the file is truncated: ", input_.size(), " bytes cannot hold ", frame);
     }
     // matio reports damaged data only to its log, and carries on. Ending this child process is what reports it.
-    Mat_LogInitFunc("framering", [](int level, char*) {
+    Mat_LogInitFunc("framering", [](int level, auto*) {
       if (level == MATIO_LOG_LEVEL_ERROR || level == MATIO_LOG_LEVEL_CRITICAL) {
         std::_Exit(1);
       }
