@@ -1,4 +1,5 @@
-pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+# The thread pool in newer headers calls OpenSSL, which their .pc file lists only for static links.
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib libcrypto)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
 file(READ page.html page)
