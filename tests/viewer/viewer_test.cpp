@@ -24,11 +24,12 @@ class Viewer : public testing::Test {
       formats::write_array(command.emplace_back(daemon.folder() / "table.npy"), *table);
     }
     // Mesa keeps allocations until the process ends.
-    viewer.emplace(command,
-                   std::vector<std::string>{"DISPLAY=" + desktop.name(), "FRAMERING_SOCKET=" + daemon.socket(),
-                                            "LIBGL_ALWAYS_SOFTWARE=1", "GALLIUM_DRIVER=llvmpipe", "LP_NUM_THREADS=0",
-                                            "ASAN_OPTIONS=detect_leaks=0"},
-                   daemon.folder() / "viewer.log");
+    viewer.emplace(
+        command,
+        std::vector<std::string>{"DISPLAY=" + desktop.name(), "XDG_SESSION_TYPE=x11",
+                                 "FRAMERING_SOCKET=" + daemon.socket(), "LIBGL_ALWAYS_SOFTWARE=1",
+                                 "GALLIUM_DRIVER=llvmpipe", "LP_NUM_THREADS=0", "ASAN_OPTIONS=detect_leaks=0"},
+        daemon.folder() / "viewer.log");
     ASSERT_TRUE(eventually([&] { return viewer->status() || (desktop.find_window() && titled("zoom")); }));
     ASSERT_FALSE(viewer->status()) << log();
     desktop.resize(400, 300);
