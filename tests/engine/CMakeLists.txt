@@ -1,4 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 framering_add_test(engine_test SOURCES ${sources} LIBRARIES test_traffic LABELS sanitized)
-target_compile_definitions(engine_test PRIVATE $<$<BOOL:${FRAMERING_SANITIZE}>:FRAMERING_SANITIZED>)
+if(FRAMERING_SANITIZE)
+  target_compile_definitions(engine_test PRIVATE FRAMERING_SANITIZED)
+endif()
 add_dependencies(engine_test fault_plugin)
