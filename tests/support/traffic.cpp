@@ -164,9 +164,10 @@ std::string holdings_of(const Daemon& daemon) {
   const Fd control = wire::connect_to_daemon(daemon.socket());
   const wire::Json quotas = ask(control, {{"type", "status"}}).body.at("quotas");
   const ProcessUsage usage = usage_of(daemon.pid());
-  return concat("pinned ", quotas["pinned_bytes"]["used"], ", device ", quotas["device_bytes"]["used"], ", channels ",
-                quotas["channels"]["used"], ", connections ", quotas["connections"]["used"], ", descriptors ",
-                usage.descriptors, ", mappings ", usage.mappings_of_clients);
+  // Qualified, since JSON arguments bring their library's `concat` into view.
+  return framering::concat("pinned ", quotas["pinned_bytes"]["used"], ", device ", quotas["device_bytes"]["used"],
+                           ", channels ", quotas["channels"]["used"], ", connections ", quotas["connections"]["used"],
+                           ", descriptors ", usage.descriptors, ", mappings ", usage.mappings_of_clients);
 }
 
 std::string holdings_once_settled(const Daemon& daemon, const std::string& expected) {
