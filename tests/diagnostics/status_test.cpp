@@ -16,7 +16,7 @@ class WithoutDaemon : public LoneCommandTest {};
 
 TEST_P(Telemetry, CountsEachChannelPipelineAndStage) {
   start("[pipeline.twice]\nstages = ['copy', 'copy']\ndeadline_us = 1\n");
-  Options options = copy_options(100);
+  Options options = copy_options(100'000);  // A small frame can meet even that deadline.
   options.time_every_batch = true;
   Channel first = daemon().open("twice", options);
   stream_copies(first, [](std::uint64_t jobs) { return jobs < 40; });
@@ -35,8 +35,8 @@ TEST_P(Telemetry, CountsEachChannelPipelineAndStage) {
   Json& pipeline = status["pipelines"][0];
   EXPECT_EQ(pipeline["channels"], 2);
   EXPECT_EQ(pipeline["late"], 41);
-  EXPECT_EQ(pipeline["uploaded_bytes"], 41 * 800);
-  EXPECT_EQ(pipeline["downloaded_bytes"], 41 * 800);
+  EXPECT_EQ(pipeline["uploaded_bytes"], 41 * 800'000);
+  EXPECT_EQ(pipeline["downloaded_bytes"], 41 * 800'000);
   for (const char* phase : {"queue", "total"}) {
     EXPECT_EQ(pipeline["time_us"][phase]["count"], 41);
   }
