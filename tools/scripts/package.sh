@@ -25,7 +25,7 @@ run_package() {
       *) package_usage >&2 && return 2 ;;
     esac
   done
-  need debhelper dpkg-dev cmake pkg-config systemd ${lintian:+"$lintian"}
+  need build-essential debhelper cmake pkg-config systemd ${lintian:+"$lintian"}
   if [[ -z $build ]]; then
     build='build-all-gpus'
     build_in all-gpus "$build"
