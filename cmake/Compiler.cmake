@@ -28,8 +28,6 @@ endif()
 if(FRAMERING_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-O1;-g1;-fsanitize=${FRAMERING_SANITIZE};-fno-sanitize-recover=all>")
   add_link_options(-fsanitize=${FRAMERING_SANITIZE})
-  # Instrumentation makes GCC report reads behind a guard, as of an empty std::optional. The release build keeps the warning.
-  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>)
   # ThreadSanitizer does not model fences. The wake-up's fences order only atomics, which it need not see.
   if(FRAMERING_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     add_compile_options(-Wno-tsan)
