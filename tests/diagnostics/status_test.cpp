@@ -166,7 +166,9 @@ TEST_P(Telemetry, TopRedrawsUntilQAndRestoresTheTerminal) {
 }
 
 TEST_P(Telemetry, DoctorPassesARunningDaemon) {
-  EXPECT_THAT(succeed({"doctor"}), Mentions("socket", "group", "healthy, on the", "versions"));
+  const bool neglects_a_card = GetParam() == Backend::cpu && why_unavailable(Backend::cuda).empty();
+  const char* verdict = neglects_a_card ? "on the CPU, although there is a card" : "healthy, on the";
+  EXPECT_THAT(succeed({"doctor"}), Mentions("socket", "group", verdict, "versions"));
   if (GetParam() == Backend::cuda) {
     EXPECT_THAT(succeed({"doctor"}),
                 Mentions("ok       driver", "ok       device nodes", "ok       architecture", "runs at PCIe"));

@@ -42,6 +42,8 @@ class BadProducer : public DaemonTest {
     return 0;
   }
 
+  void signal_bystander(int number) const { bystander_->signal(number); }
+
   bool channels_become(std::size_t count) {
     return eventually([&] { return status_of(daemon())["quotas"]["channels"]["used"] == count; });
   }
@@ -212,7 +214,10 @@ TEST_P(BadProducer, EndlessRequestsOrWakeUpsEndTheConnection) {
   EXPECT_TRUE(flood_is_cut_off(wire::connect_to_daemon(daemon().socket()).get(), R"({"type": "describe"})"));
   RawProducer producer(daemon().socket(), 8, 2);
   producer.attach();
+  // A lane that never sleeps reads no wake-ups, so there a flood costs nothing and may go on.
+  signal_bystander(SIGSTOP);
   EXPECT_TRUE(flood_is_cut_off(producer.wake.get(), "x"));
+  signal_bystander(SIGCONT);
 }
 
 TEST_P(BadProducer, OneThatNeverReadsItsWakeUpsCannotBlockTheDaemon) {
