@@ -72,7 +72,7 @@ void Executor::launch(Flight& flight) {
     device_.order_after(flight.computed, last);
     download(flight, last);
   }
-  device_.record(flight.done, last);
+  device_.record(flight.end(), last);
   flight.on_device = true;
 }
 
@@ -87,7 +87,7 @@ void Executor::launch_update(Flight& flight) {
   if (batch.last_piece) {
     pipeline.commit_resource(resource, {whole.row, whole.column, whole.rows, whole.columns}, compute_);
   }
-  device_.record(flight.done, compute_);
+  device_.record(flight.end(), compute_);
   flight.on_device = true;
 }
 
@@ -216,6 +216,13 @@ void Executor::mark(const Flight& flight, Flight::Mark mark, Stream stream) {
   if (flight.timed) {
     device_.record(flight.timers[mark], stream);
   }
+}
+
+void Executor::await(Flight& flight) {
+  if (flight.polled) {
+    device_.record(flight.done, compute_);
+  }
+  device_.wait(Event(flight.done));
 }
 
 void Executor::land(Flight& flight) {

@@ -18,12 +18,14 @@ struct Flight {
   int snapshot = -1;
   /// All its work is on the compute stream: nothing else is under way that it could overlap with.
   bool lone = false;
+  /// A lone flight whose end is polled for. It does without the blocking event, whose interrupt wakes the driver.
+  bool polled = false;
   bool timed = false;
   /// A higher priority is open, so copies go in short pieces and the completing thread issues the download.
   bool paced = false;
   /// Bit i: the kernels wrote output i into the slot itself.
   unsigned direct_outputs = 0;
-  /// `done` was recorded.
+  /// `end()` was recorded.
   bool on_device = false;
 
   std::uint32_t* const faults;
@@ -33,6 +35,8 @@ struct Flight {
   /// The marks, then the end of each stage.
   std::vector<OwnedEvent> owned_timers;
   std::vector<Event> timers;
+
+  [[nodiscard]] Event end() const { return polled ? computed : done; }
 };
 
 class Executor {
@@ -41,7 +45,9 @@ class Executor {
 
   /// Enqueues the flight's work. Called by the dispatch thread.
   void launch(Flight& flight);
-  /// After `done`: downloads a paced flight and reads the timers. Called by the completing thread.
+  /// Sleeps until the flight's work has ended.
+  void await(Flight& flight);
+  /// After its end: downloads a paced flight and reads the timers. Called by the completing thread.
   void land(Flight& flight);
   /// Waits until no stream has work, after a launch that failed halfway.
   void drain();

@@ -123,7 +123,7 @@ void Lane::complete_loop() {
 
 bool Lane::has_ended(Turn& turn) {
   try {
-    return !turn.flight.on_device || device_.reached(turn.flight.done);
+    return !turn.flight.on_device || device_.reached(turn.flight.end());
   } catch (const Error& error) {
     fail(turn, error);
     return true;
@@ -133,7 +133,7 @@ bool Lane::has_ended(Turn& turn) {
 void Lane::await_end(Turn& turn) {
   try {
     if (turn.flight.on_device) {
-      device_.wait(Event(turn.flight.done));
+      executor_.await(turn.flight);
     }
   } catch (const Error& error) {
     fail(turn, error);

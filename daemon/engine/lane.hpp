@@ -73,7 +73,8 @@ class Lane {
     Share share;
     std::int64_t last_timed_ns = 0;
     int empty_wakes = 0;
-    LoneWait lone_wait;
+    LoneWait job_wait;
+    LoneWait update_wait;
     bool leaving = false;
     std::optional<Error> fault;
   };

@@ -1,5 +1,6 @@
 // A lane's dispatching side: which channel goes next, with how many jobs, and how to sleep when none can.
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 
 #include <bit>
 
@@ -16,16 +17,17 @@ constexpr std::int64_t cpu_batch_ns = 20'000'000;
 /// Timing a batch costs about 20 us. A batch this long is always timed, and shorter ones this far apart.
 constexpr std::int64_t always_timed_from_ns = 2'000'000;
 constexpr std::int64_t timing_interval_ns = 200'000'000;
-/// The longest for which the dispatch thread will leave the rings unwatched.
-constexpr std::int64_t short_job_ns = 1'000'000;
 /// A producer that follows the protocol sends about one wake-up for each entry.
 constexpr int most_empty_wakes = 1000;
+/// By default Linux may end a nap 50 us late.
+constexpr unsigned long nap_slack_ns = 1000;
 constexpr std::chrono::microseconds exclusive_poll_interval{200};
 
 }  // namespace
 
 void Lane::dispatch_loop() {
   name_thread("dispatch");
+  prctl(PR_SET_TIMERSLACK, nap_slack_ns);
   std::int64_t idle_since_ns = 0;
   while (!stopping_.load(std::memory_order_relaxed)) {
     if (has_orders_.load(std::memory_order_relaxed)) {
@@ -211,7 +213,7 @@ bool Lane::dispatch() {
     return true;
   }
   prepare(turn, choice);
-  const bool waits_here = waits_for_it_here(turn);
+  turn.flight.polled = waits_for_it_here(turn);
   ++begun_;
   try {
     if (turn.flight.batch.kind != BatchRecord::Kind::dropped) {
@@ -220,7 +222,7 @@ bool Lane::dispatch() {
   } catch (const Error& error) {
     fail(turn, error);
   }
-  if (waits_here) {
+  if (turn.flight.polled) {
     wait_here(turn);
   } else {
     hand_over();
@@ -232,12 +234,24 @@ bool Lane::waits_for_it_here(const Turn& turn) const {
   // A short job that came to an idle lane: its producer sends one at a time, so there is nothing to overlap, and
   // waking the other thread would only add to the latency. A lone flight means that the other thread is idle.
   return options_.wait == Wait::block && !single_threaded_ && turn.flight.lone &&
-         turn.flight.batch.timing.submitted_ns > last_completion_ns_ && turn.member->share.job_ns() < short_job_ns;
+         turn.flight.batch.timing.submitted_ns > last_completion_ns_ &&
+         turn.member->share.job_ns() < LoneWait::longest_nap_ns;
 }
 
 void Lane::wait_here(Turn& turn) {
-  if (!turn.member->lone_wait.poll([&] { return has_ended(turn); })) {
-    await_end(turn);
+  if (turn.flight.on_device) {
+    LoneWait& wait =
+        turn.flight.batch.kind == BatchRecord::Kind::run ? turn.member->job_wait : turn.member->update_wait;
+    std::this_thread::sleep_for(std::chrono::nanoseconds(wait.nap_ns()));
+    if (has_ended(turn)) {
+      wait.was_over();
+    } else {
+      const std::int64_t looked_ns = now_ns();
+      if (!wire::spin_until(LoneWait::poll_ns, [&] { return has_ended(turn); })) {
+        await_end(turn);
+      }
+      wait.ended_after(now_ns() - looked_ns);
+    }
   }
   complete(turn);
   launched_.store(begun_, std::memory_order_release);
