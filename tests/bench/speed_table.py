@@ -127,6 +127,7 @@ def transport_rows(f: Figures) -> Iterator[Row]:
     yield Row("Disk, one frame at a time, p50", f.latency("disk_alone"), " µs", 100)
     yield Row("The same, p99", f.latency("disk_alone", "p99"), " µs", 150)
     yield Row("The same with `spin`, p50", f.latency("disk_spin"), " µs", 50)
+    yield Row("Disk at 60 a second, p50", f.latency("disk_60Hz"), " µs")
     for work, run in (("Disk", "disk_60Hz"), ("`copy` of a disk frame", "copy_60Hz")):
         yield Row(f"{work} at 60 a second, CPU of daemon and producer", partial(f.cpu_percent, run), "% of a core", 2)
     yield Row("Clinical, streaming", f.rate("clinical"), "/s", at_least=40_000, limit=f.link_allows(524_288, 131_072))
@@ -142,8 +143,10 @@ def view_rows(f: Figures) -> Iterator[Row]:
         download = f"link: {number(1e6 * 4 * width * 1200 / f.limit('down'))} µs"
         work = f"`view`, resident 12,000² to {width} × 1200, a new `level` each frame, p50 at the slowest zoom"
         yield Row(work, partial(f.slowest_view_us, width), " µs", 600, limit=download)
+    paced = f.at("daemon", "view", "latency_us", "level/1600/0.133/at_60_hz", "p50")
+    yield Row("`view` to 1600 × 1200 at zoom 0.133, 60 a second, p50", paced, " µs")
     cpu = ("daemon", "view", "cpu_percent")
-    yield Row("The same at 60 a second, CPU of daemon and producer", f.at(*cpu, "at_60_hz", "both"), "% of a core", 2)
+    yield Row("The same, CPU of daemon and producer", f.at(*cpu, "at_60_hz", "both"), "% of a core", 2)
     yield Row(
         "The same pair when the producer only sleeps and wakes at that rate",
         f.at(*cpu, "sleep_only", "both"),
