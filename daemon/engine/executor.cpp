@@ -12,8 +12,6 @@ namespace {
 constexpr std::size_t most_direct_bytes = std::size_t{1} << 20U;
 /// Moving this many unused bytes takes less time than starting another transfer.
 constexpr std::size_t most_bridged_bytes = std::size_t{64} << 10U;
-/// About 90 us on the link. A paced queue holds at most two.
-constexpr std::size_t paced_piece_bytes = std::size_t{4} << 20U;
 /// Elapsed times are floats, which stay finer than a microsecond for a few seconds.
 constexpr std::int64_t anchor_life_ns = 2'000'000'000;
 
@@ -40,15 +38,13 @@ Flight::Flight(Device& device, bool blocking, std::uint32_t* fault_words)
   }
 }
 
-Executor::CopyQueue::CopyQueue(Device& device, Priority priority, bool blocking)
-    : stream(device.make_stream(priority)),
-      pieces{device.make_event({.blocking = blocking}), device.make_event({.blocking = blocking})} {}
-
-Executor::Executor(Device& device, Priority priority, bool blocking)
+Executor::Executor(Device& device, Priority priority, bool blocking, PriorityCounts& copying)
     : device_(device),
+      priority_(priority),
       on_cpu_(device.info().backend == Backend::cpu),
-      uploads_(device, priority, blocking),
-      downloads_(device, priority, blocking),
+      copying_(copying),
+      uploads_(device, priority, blocking, copying),
+      downloads_(device, priority, blocking, copying),
       compute_(device.make_stream(priority)),
       clock_stream_(device.make_stream(Priority::high)),
       anchor_(device.make_event({.timing = true})) {}
@@ -67,7 +63,7 @@ void Executor::launch(Flight& flight) {
   if (flight.lone) {
     download(flight, last);
   } else if (!flight.paced) {
-    last = downloads_.stream;
+    last = downloads_.stream();
     device_.record(flight.computed, compute_);
     device_.order_after(flight.computed, last);
     download(flight, last);
@@ -102,7 +98,7 @@ void Executor::upload(Flight& flight, std::span<Buffer> inputs) {
   const TraceRange range("upload");
   const Channel& channel = *flight.channel;
   BatchRecord& batch = flight.batch;
-  const Stream stream = flight.lone ? compute_ : uploads_.stream;
+  const Stream stream = flight.lone ? Stream(compute_) : uploads_.stream();
   mark(flight, Flight::upload_start, stream);
   for (std::size_t port = 0; port < inputs.size(); ++port) {
     const StridedLayout& layout = channel.input_layout(port);
@@ -177,14 +173,14 @@ void Executor::download(Flight& flight, Stream stream) {
   mark(flight, Flight::download_end, stream);
 }
 
-void Executor::move_jobs(const Flight& flight, Direction direction, std::size_t port, std::size_t bytes,
-                         Stream stream) {
+void Executor::move_jobs(Flight& flight, Direction direction, std::size_t port, std::size_t bytes, Stream stream) {
   const bool up = direction == Direction::up;
   const Buffer& buffer = up ? flight.bay->inputs[port] : flight.bay->outputs[port];
   const auto host_of = [&](int index) {
     const Job& job = flight.batch.jobs[static_cast<std::size_t>(index)];
     return up ? flight.channel->input_of(job, port) : flight.channel->output_of(job, port);
   };
+  count_as_copying(flight, true);
   const bool merges = !on_cpu_ && buffer.stride - bytes <= most_bridged_bytes;
   for (int first = 0, end = 0; first < flight.batch.job_count; first = end) {
     for (end = first + 1; merges && end < flight.batch.job_count && host_of(end) == host_of(end - 1) + buffer.stride;) {
@@ -198,17 +194,22 @@ void Executor::move_jobs(const Flight& flight, Direction direction, std::size_t 
 void Executor::move_bytes(const Flight& flight, Direction direction, std::byte* host, std::byte* device,
                           std::size_t bytes, Stream stream) {
   const bool up = direction == Direction::up;
-  CopyQueue& queue = up ? uploads_ : downloads_;
   for (std::size_t done = 0; done < bytes;) {
-    std::size_t length = std::min(bytes - done, flight.channel->memory().piece_left(host + done));
-    length = flight.paced ? std::min(length, paced_piece_bytes - queue.unmarked_bytes) : length;
-    device_.copy((up ? device : host) + done, (up ? host : device) + done, length, stream);
-    done += length;
-    if (flight.paced && (queue.unmarked_bytes += length) == paced_piece_bytes) {
-      queue.unmarked_bytes = 0;
-      device_.record(queue.pieces[queue.next_piece], stream);
-      device_.wait(Event(queue.pieces[queue.next_piece ^= 1U]));
+    const std::size_t length = std::min(bytes - done, flight.channel->memory().piece_left(host + done));
+    std::byte* to = (up ? device : host) + done;
+    const std::byte* from = (up ? host : device) + done;
+    if (flight.paced) {
+      (up ? uploads_ : downloads_).copy_paced(to, from, length);
+    } else {
+      device_.copy(to, from, length, stream);
     }
+    done += length;
+  }
+}
+
+void Executor::count_as_copying(Flight& flight, bool copying) {
+  if (std::exchange(flight.copying, copying) != copying) {
+    copying_.add(priority_, copying ? 1 : -1);
   }
 }
 
@@ -230,8 +231,8 @@ void Executor::land(Flight& flight) {
     return;
   }
   if (flight.paced) {
-    download(flight, downloads_.stream);
-    device_.record(flight.done, downloads_.stream);
+    download(flight, downloads_.stream());
+    device_.record(flight.done, downloads_.stream());
     device_.wait(Event(flight.done));
   }
   if (flight.timed) {
@@ -265,7 +266,7 @@ void Executor::read_timers(Flight& flight) {
 }
 
 void Executor::drain() {
-  for (const Stream stream : {Stream(uploads_.stream), Stream(compute_), Stream(downloads_.stream)}) {
+  for (const Stream stream : {uploads_.stream(), Stream(compute_), downloads_.stream()}) {
     device_.wait(stream);
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/engine/channel.hpp"
+#include "daemon/engine/copy_queue.hpp"
 
 namespace framering::engine {
 
@@ -23,6 +24,8 @@ struct Flight {
   bool timed = false;
   /// A higher priority is open, so copies go in short pieces and the completing thread issues the download.
   bool paced = false;
+  /// Counted in `Traffic::copying`.
+  bool copying = false;
   /// Bit i: the kernels wrote output i into the slot itself.
   unsigned direct_outputs = 0;
   /// `end()` was recorded.
@@ -41,7 +44,7 @@ struct Flight {
 
 class Executor {
  public:
-  Executor(Device& device, Priority priority, bool blocking);
+  Executor(Device& device, Priority priority, bool blocking, PriorityCounts& copying);
 
   /// Enqueues the flight's work. Called by the dispatch thread.
   void launch(Flight& flight);
@@ -49,20 +52,12 @@ class Executor {
   void await(Flight& flight);
   /// After its end: downloads a paced flight and reads the timers. Called by the completing thread.
   void land(Flight& flight);
+  /// Lower priorities make way from the flight's first copy until this is called with false.
+  void count_as_copying(Flight& flight, bool copying);
   /// Waits until no stream has work, after a launch that failed halfway.
   void drain();
 
  private:
-  /// A copy stream that can keep its queue short.
-  struct CopyQueue {
-    CopyQueue(Device& device, Priority priority, bool blocking);
-
-    OwnedStream stream;
-    std::array<OwnedEvent, 2> pieces;
-    std::size_t next_piece = 0;
-    std::size_t unmarked_bytes = 0;
-  };
-
   enum class Direction { up, down };
 
   void launch_update(Flight& flight);
@@ -70,14 +65,16 @@ class Executor {
   void upload(Flight& flight, std::span<Buffer> inputs);
   void compute(Flight& flight, std::span<Buffer> inputs);
   void download(Flight& flight, Stream stream);
-  void move_jobs(const Flight& flight, Direction direction, std::size_t port, std::size_t bytes, Stream stream);
+  void move_jobs(Flight& flight, Direction direction, std::size_t port, std::size_t bytes, Stream stream);
   void move_bytes(const Flight& flight, Direction direction, std::byte* host, std::byte* device, std::size_t bytes,
                   Stream stream);
   void mark(const Flight& flight, Flight::Mark mark, Stream stream);
   void read_timers(Flight& flight);
 
   Device& device_;
+  const Priority priority_;
   const bool on_cpu_;
+  PriorityCounts& copying_;
   CopyQueue uploads_;
   CopyQueue downloads_;
   OwnedStream compute_;

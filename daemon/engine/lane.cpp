@@ -21,7 +21,7 @@ Lane::Lane(Device& device, Priority priority, const EngineOptions& options, Traf
       options_(options),
       traffic_(traffic),
       single_threaded_(device.info().backend == Backend::cpu || options.wait == Wait::spin),
-      executor_(device, priority, options.wait != Wait::spin),
+      executor_(device, priority, options.wait != Wait::spin, traffic.copying),
       fault_words_(device.allocate_host(turns_per_lane * Flight::most_fault_words * sizeof(std::uint32_t))) {
   for (auto* faults = static_cast<std::uint32_t*>(fault_words_.get()); turns_.size() < turns_per_lane;) {
     turns_.emplace_back(device, options.wait != Wait::spin, std::exchange(faults, faults + Flight::most_fault_words));
@@ -46,7 +46,7 @@ Lane::~Lane() {
 }
 
 void Lane::add(std::shared_ptr<Channel> channel) {
-  ++traffic_.open_channels[static_cast<std::size_t>(priority_)];
+  traffic_.open_channels.add(priority_, 1);
   const std::lock_guard lock(orders_mutex_);
   joining_.emplace_back().channel = std::move(channel);
   has_orders_ = true;
@@ -174,9 +174,10 @@ void Lane::complete(Turn& turn) {
   } catch (const Error& error) {
     fail(turn, error);
   }
+  executor_.count_as_copying(flight, false);
 
   if (batch.kind == BatchRecord::Kind::farewell) {
-    --traffic_.open_channels[static_cast<std::size_t>(priority_)];
+    traffic_.open_channels.add(priority_, -1);
     options_.on_left(turn.member->channel, turn.member->fault);
     turn.departing.clear();
   } else {

@@ -8,6 +8,7 @@
 #include "daemon/engine/executor.hpp"
 #include "daemon/engine/lone_wait.hpp"
 #include "daemon/engine/share.hpp"
+#include "daemon/engine/traffic.hpp"
 
 namespace framering::engine {
 
@@ -24,14 +25,6 @@ struct EngineOptions {
   /// The lane has let go of a channel, and none of its work is on the device. `fault` is null unless the producer
   /// broke the ring. Called from the lane's thread.
   std::function<void(const std::shared_ptr<Channel>& channel, const std::optional<Error>& fault)> on_left{};
-};
-
-/// What lanes know of one another.
-struct Traffic {
-  std::array<std::atomic<int>, 3> open_channels{};
-  std::atomic<int> flights = 0;
-  /// A suspect job has, or is waiting for, the device to itself.
-  std::atomic<bool> exclusive = false;
 };
 
 class Lane {

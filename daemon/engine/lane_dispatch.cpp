@@ -171,10 +171,7 @@ void Lane::prepare(Turn& turn, const Choice& choice) {
   flight.bay = runs ? &channel.take_bay() : nullptr;
   flight.snapshot = runs && channel.snapshots() != nullptr ? channel.snapshots()->claim() : -1;
 
-  const auto& open = traffic_.open_channels;
-  const bool outranked =
-      std::any_of(open.begin(), open.begin() + static_cast<int>(priority_),
-                  [](const std::atomic<int>& count) { return count.load(std::memory_order_relaxed) > 0; });
+  const bool outranked = traffic_.open_channels.any_above(priority_);
   const bool idle = begun_ == completed_ && choice.backlog == 1 && !choice.contended;
   constexpr std::size_t small_slot_bytes = std::size_t{4} << 20U;
   const bool small = channel.layout().bytes / channel.layout().slots <= small_slot_bytes;

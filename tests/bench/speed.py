@@ -47,6 +47,11 @@ THROUGH_THE_DAEMON = {
         "disk_spin": f"{DISK} --depth 1",
     },
 }
+# A disk frame is read and written in its slot. The larger frame needs the copy engines, as the background does.
+BESIDE_BACKGROUND = {
+    "disk_high": f"{DISK} --rate 1000 --seconds 3 --warmup 0.1",
+    "copy_2MiB_high": "urgent_copy --shape 2097152 --rate 300 --seconds 2 --warmup 0.1",
+}
 FAMILIES = ("ultrasound", "view", "stereo", "distance", "registration")
 
 
@@ -87,11 +92,11 @@ def bench_command(socket: Path, wait: str, arguments: str) -> list[str]:
 
 
 def beside_background_load(socket: Path) -> Json:
-    load = bench_command(socket, "block", "background --shape 256,256,256 --set threshold=63 --seconds 4")
+    load = bench_command(socket, "block", "background --shape 256,256,256 --set threshold=63 --seconds 8")
     with subprocess.Popen(load, stdout=subprocess.PIPE, text=True) as background:
         time.sleep(1)  # Its channel is large, and must be open and saturated first.
-        urgent = json_of(bench_command(socket, "block", f"{DISK} --rate 1000 --seconds 3 --warmup 0.1"))
-        return {"disk_high": urgent, "distance_low": json.loads(background.communicate()[0] or "{}")}
+        urgent = {name: json_of(bench_command(socket, "block", run)) for name, run in BESIDE_BACKGROUND.items()}
+        return urgent | {"distance_low": json.loads(background.communicate()[0] or "{}")}
 
 
 def through_the_daemon(backend: str) -> Json:

@@ -158,6 +158,7 @@ def view_rows(f: Figures) -> Iterator[Row]:
 def sharing_rows(f: Figures) -> Iterator[Row]:
     work = "Disk at 1,000 a second, `high`, while `low` saturates `distance` 256³, p99"
     yield Row(work, f.latency("disk_high", "p99"), " µs", 500)
+    yield Row("`copy` of 2 MiB at 300 a second in its place, p99", f.latency("copy_2MiB_high", "p99"), " µs")
     yield Row("That `low` producer", f.rate("distance_low"), "/s", limit=f.link_allows(256**3, 4 * 256**3))
     for count in (8, 64):
         run = f"disk_{count}_producers"
