@@ -30,7 +30,8 @@ std::unique_ptr<engine::Channel> open_view(Device& device, bool latest) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const std::unique_ptr<Device> device = open_cpu_device();
-  static engine::Executor executor(*device, Priority::normal, false);
+  static engine::PriorityCounts copying;
+  static engine::Executor executor(*device, Priority::normal, false, copying);
   static std::array<std::uint32_t, engine::Flight::most_fault_words> faults;
   static engine::Flight flight(*device, false, faults.data());
 
