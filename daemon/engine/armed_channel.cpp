@@ -238,10 +238,12 @@ std::int64_t ArmedChannel::rest_ns(std::int64_t now) {
                           longest_rest_ns);
 }
 
-void ArmedChannel::release_waits() {
+std::uint32_t ArmedChannel::release_value() const {
   // Far ahead of every wait, on a circle of 2^32.
-  channel_.set_doorbell(static_cast<std::uint32_t>(armed_until_ + (1U << 30U)));
+  return static_cast<std::uint32_t>(armed_until_ + (1U << 30U));
 }
+
+void ArmedChannel::release_waits() { channel_.set_doorbell(release_value()); }
 
 void ArmedChannel::cancel() {
   // Before the waits end: the gate reads it after its wait.
@@ -250,11 +252,10 @@ void ArmedChannel::cancel() {
   release_waits();
 }
 
-bool ArmedChannel::drain(Stream rescue) {
+bool ArmedChannel::drain(Trigger& trigger, Stream rescue) {
   const std::int64_t now = now_ns();
   if (draining_since_ns_ == 0) {
     last_rescue_ns_ = draining_since_ns_ = now;
-    mailbox().release = static_cast<std::uint32_t>(armed_until_ + (1U << 30U));
     device_.record(drained_, stream_);
   }
   // Again and again, since the producer stores to the doorbell too.
@@ -263,7 +264,7 @@ bool ArmedChannel::drain(Stream rescue) {
     if (now - last_rescue_ns_ >= rescue_after_ns) {
       // A producer may scribble on the doorbell, or punch its page out of the file, so that only the device has it.
       last_rescue_ns_ = now;
-      device_.copy(channel_.doorbell(), &mailbox().release, sizeof(std::uint32_t), rescue);
+      trigger.store(channel_.doorbell(), release_value(), rescue);
       wire::spin_until(shortest_rest_ns * 5, [this] { return release_waits(), false; });
     }
     return false;

@@ -25,7 +25,7 @@ class ArmedChannel {
   /// Makes every job that has not started pass without effect. It calls no driver, and any thread may call it.
   void cancel();
   /// Call it, after `cancel`, until it returns true: then nothing is left on the device.
-  bool drain(Stream rescue);
+  bool drain(Trigger& trigger, Stream rescue);
 
   [[nodiscard]] Channel& channel() const { return channel_; }
   /// Since `arm`.
@@ -44,6 +44,7 @@ class ArmedChannel {
   void send_first_state();
   void report(const Receipt& receipt);
   [[nodiscard]] std::uint64_t depth() const;
+  [[nodiscard]] std::uint32_t release_value() const;
   void release_waits();
 
   Device& device_;

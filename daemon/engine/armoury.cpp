@@ -182,7 +182,7 @@ void Armoury::tend(Post& post) {
       seat.calm_jobs_needed = in_vain ? std::min(2 * seat.calm_jobs_needed, most_calm_jobs) : Seat::least_calm_jobs;
     }
   }
-  if (post.leaving_since_ns != 0 && armed.drain(rescue_stream_)) {
+  if (post.leaving_since_ns != 0 && armed.drain(*trigger_, rescue_stream_)) {
     return vacate(post);
   }
   const std::int64_t now = now_ns();

@@ -65,8 +65,6 @@ struct GateState {
 struct Mailbox {
   // The daemon writes these.
   std::uint32_t cancelled;
-  /// What a doorbell is set to when its waits are to end.
-  std::uint32_t release;
   std::byte* snapshots[most_armed_jobs];
   GateState first_state;
 

@@ -31,6 +31,8 @@ class Trigger {
   virtual ~Trigger() = default;
   /// Runs nothing. Throws if a stage's work cannot be recorded.
   virtual std::unique_ptr<Recording> record(const Job& job, Stream stream) = 0;
+  /// Has the device itself write a word of pinned memory. A copy from host memory would not do: the CPU makes that.
+  virtual void store(void* word, std::uint32_t value, Stream stream) = 0;
 };
 
 /// Null if the device cannot arm. A program chooses its definition by the library that it links.

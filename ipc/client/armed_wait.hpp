@@ -41,7 +41,7 @@ class ArmedWait {
   static constexpr std::int64_t least_nap_ns = 8'000;
   static constexpr std::int64_t longest_nap_ns = 50'000'000;
   static constexpr std::int64_t poll_beyond_ns = 60'000;
-  static constexpr std::int64_t seldom = 50;
+  static constexpr std::int64_t seldom = 20;
 
   /// The least, because waking early costs only a poll.
   [[nodiscard]] std::int64_t expected_ns() const { return std::ranges::min(recent_ns_) + link_ns; }

@@ -88,6 +88,10 @@ class AsyncTrigger final : public Trigger {
     return std::make_unique<AsyncRecording>(device_, job);
   }
 
+  void store(void* word, std::uint32_t value, Stream stream) override {
+    test::enqueue(device_, stream, [word, value] { *static_cast<std::atomic<std::uint32_t>*>(word) = value; });
+  }
+
  private:
   Device& device_;
 };

@@ -7,7 +7,14 @@
 namespace framering::engine {
 namespace {
 
-using WaitForWord = CUresult (*)(CUstream, CUdeviceptr, cuuint32_t, unsigned);
+using WordOperation = CUresult (*)(CUstream, CUdeviceptr, cuuint32_t, unsigned);
+
+/// Null if the driver lacks it.
+WordOperation find_word_operation(const char* name) {
+  void* found = nullptr;
+  const cudaError_t result = cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableDefault, nullptr);
+  return result == cudaSuccess ? reinterpret_cast<WordOperation>(found) : nullptr;
+}
 
 /// Enough reads under way to fill the link, and few enough to leave the card to others.
 constexpr std::size_t most_copying_blocks = 128;
@@ -53,7 +60,7 @@ cudaGraph_t add_guard(cudaGraph_t graph, cudaGraphConditionalHandle condition, S
 
 class CudaRecording final : public Recording {
  public:
-  CudaRecording(Owned graph, WaitForWord wait) : graph_(std::move(graph)), wait_(wait) {
+  CudaRecording(Owned graph, WordOperation wait) : graph_(std::move(graph)), wait_(wait) {
     cudaGraphExec_t executable = nullptr;
     FRAMERING_CUDA_CHECK(cudaGraphInstantiate(&executable, static_cast<cudaGraph_t>(graph_.get())));
     executable_ = {executable, [](void* handle) { cudaGraphExecDestroy(static_cast<cudaGraphExec_t>(handle)); }};
@@ -69,12 +76,12 @@ class CudaRecording final : public Recording {
  private:
   Owned graph_;
   Owned executable_;
-  WaitForWord wait_;
+  WordOperation wait_;
 };
 
 class CudaTrigger final : public Trigger {
  public:
-  CudaTrigger(Device& device, WaitForWord wait) : wait_(wait) {
+  CudaTrigger(Device& device, WordOperation wait, WordOperation write) : wait_(wait), write_(write) {
     cudaFuncAttributes compiled{};
     FRAMERING_CUDA_CHECK(cudaFuncGetAttributes(&compiled, leave_gate));
     starts_early_ = device.info().architecture >= 90 && compiled.ptxVersion >= 90;
@@ -104,6 +111,12 @@ class CudaTrigger final : public Trigger {
       capture(body, stream, [&] { run_stages(job, stream); });
     }
     return std::make_unique<CudaRecording>(std::move(owned), wait_);
+  }
+
+  void store(void* word, std::uint32_t value, Stream stream) override {
+    const CUresult result =
+        write_(cuda::native(stream), reinterpret_cast<CUdeviceptr>(word), value, CU_STREAM_WRITE_VALUE_DEFAULT);
+    cuda::check(static_cast<cudaError_t>(result), "cuStreamWriteValue32");
   }
 
  private:
@@ -145,7 +158,8 @@ class CudaTrigger final : public Trigger {
     FRAMERING_CUDA_CHECK(cudaLaunchKernelEx(&config, leave_gate, job.gate, job.stamped));
   }
 
-  WaitForWord wait_;
+  WordOperation wait_;
+  WordOperation write_;
   bool starts_early_ = false;
 };
 
@@ -156,14 +170,12 @@ std::unique_ptr<Trigger> open_trigger(Device& device) {
   if (const char* queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS"); queues == nullptr || std::atoi(queues) < 32) {
     return nullptr;
   }
-  void* wait = nullptr;
-  cudaDriverEntryPointQueryResult found{};
-  if (device.info().backend != Backend::cuda ||
-      cudaGetDriverEntryPointByVersion("cuStreamWaitValue32", &wait, 12000, cudaEnableDefault, &found) != cudaSuccess ||
-      wait == nullptr) {
+  if (device.info().backend != Backend::cuda) {
     return nullptr;
   }
-  return std::make_unique<CudaTrigger>(device, reinterpret_cast<WaitForWord>(wait));
+  const WordOperation wait = find_word_operation("cuStreamWaitValue32");
+  const WordOperation write = find_word_operation("cuStreamWriteValue32");
+  return wait != nullptr && write != nullptr ? std::make_unique<CudaTrigger>(device, wait, write) : nullptr;
 }
 
 }  // namespace framering::engine
