@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "tests/formats/helpers.hpp"
+#include "tools/formats/file.hpp"
 
 namespace framering::test {
 namespace {
@@ -109,6 +110,12 @@ TEST_F(ArrayFiles, AFileCutAnywhereIsRefused) {
 TEST_F(ArrayFiles, FramesBehindTheFirstAreNotDroppedUnsaid) {
   const std::string npy = read_file(put("a.npy", ramp(uint8, {4, 9})));
   EXPECT_THAT(error_of([&] { read_array(put("twice.npy", npy + npy)); }), HasSubstr("several arrays"));
+  const auto packed = put("twice.npy.gz", "");
+  formats::OutputFile packing(packed, true);
+  packing.write(npy + npy);
+  packing.finish();
+  packing.commit();
+  EXPECT_THAT(error_of([&] { read_array(packed); }), HasSubstr("several arrays"));
   EXPECT_THAT(numbers(read_array(put("padded.npy", npy + std::string(64, '\0')))), testing::SizeIs(36));
 
   // The chunk that counts an animation's frames, with its checksum, goes behind the signature and the header.

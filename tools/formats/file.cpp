@@ -74,8 +74,7 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> into) {
     throw bad_file(name_, "the file is truncated: it ends before byte ", std::max(end, expected_));
   }
   if (gzipped() && end == expected_) {
-    std::array<std::byte, 1> beyond{};
-    read_some(end, beyond);
+    check_sequel();
     int state = Z_OK;
     gzerror(packed_, &state);
     if (state != Z_OK) {
@@ -89,6 +88,23 @@ void InputFile::expect(std::uint64_t bytes) {
   if (bytes > size_ * (gzipped() ? best_deflate_ratio : 1)) {
     throw bad_file(name_, "the file is truncated: its header calls for ", bytes, " bytes, but it has ", size_,
                    gzipped() ? " of gzip data" : "");
+  }
+}
+
+void InputFile::forbid_sequel(std::string_view text, std::string_view reason) {
+  forbidden_ = text;
+  why_forbidden_ = reason;
+  if (!gzipped()) {
+    check_sequel();
+  }
+}
+
+void InputFile::check_sequel() {
+  // At least one byte, which takes zlib as far as the checksum.
+  std::string next(std::max<std::size_t>(forbidden_.size(), 1), '\0');
+  read_some(expected_, std::as_writable_bytes(std::span(next)));
+  if (next == forbidden_) {
+    throw bad_file(name_, why_forbidden_);
   }
 }
 

@@ -31,8 +31,11 @@ class InputFile {
   void read(std::uint64_t offset, std::span<std::byte> into);
   /// Throws if the file is too small to hold `bytes`. A gzipped file's checksum is tested on reading that far.
   void expect(std::uint64_t bytes);
+  /// Throws for `reason` if `text` follows the expected bytes. A gzipped file is tested on reading that far.
+  void forbid_sequel(std::string_view text, std::string_view reason);
 
  private:
+  void check_sequel();
   std::size_t read_some(std::uint64_t offset, std::span<std::byte> into);
 
   std::string name_;
@@ -40,6 +43,8 @@ class InputFile {
   gzFile_s* packed_ = nullptr;
   std::uint64_t size_ = 0;
   std::uint64_t expected_ = 0;
+  std::string forbidden_;
+  std::string why_forbidden_;
 };
 
 class OutputFile {

@@ -99,18 +99,6 @@ struct Header {
   std::string_view rest_;
 };
 
-/// Calling `numpy.save` again on an open file adds a whole array, header and all.
-void refuse_further_arrays(InputFile& file, std::uint64_t end) {
-  if (file.gzipped() || file.size() < end + magic.size()) {
-    return;
-  }
-  std::string next(magic.size(), '\0');
-  file.read(end, std::as_writable_bytes(std::span(next)));
-  if (next == magic) {
-    throw bad_file(file.name(), "it holds several arrays, one after another; stack them, and save them as one");
-  }
-}
-
 std::unique_ptr<Source> open_npy(const std::filesystem::path& path, const std::string& /*variable*/) {
   auto file = std::make_unique<InputFile>(path);
   const std::string name = file->name();
@@ -144,7 +132,8 @@ std::unique_ptr<Source> open_npy(const std::filesystem::path& path, const std::s
   InputFile& content = *file;
   std::unique_ptr<Source> source =
       std::make_unique<RawSource>(std::move(file), start + length, stored, header.descr.starts_with('>'));
-  refuse_further_arrays(content, start + length + stored.bytes());
+  // Calling `numpy.save` again on an open file adds a whole array, header and all.
+  content.forbid_sequel(magic, "it holds several arrays, one after another; stack them, and save them as one");
   if (header.fortran_order) {
     source = transpose(std::move(source), reversed_axes(stored.shape.rank()));
   }
