@@ -27,36 +27,44 @@ __device__ float ranked(float value, int count, int rank) {
 
 /// A block for each channel and job, and a warp for each group. One round of loads limits it.
 __global__ void __launch_bounds__(fence_threads) find_fences(const RangeScan scan) {
-  __shared__ float least[Scatter::most_groups];
-  __shared__ float most[Scatter::most_groups];
+  // Of the pixels, and of the pairs.
+  __shared__ float least[2][Scatter::most_groups];
+  __shared__ float most[2][Scatter::most_groups];
   const Scatter& scatter = scan.scatter;
   const int lane = threadIdx.x % cuda::warp_size;
   const int group = cuda::warp_index();
   const std::int64_t pixels = scan.image.pixels();
   const std::int64_t step = scatter.stride * cuda::warp_size % pixels;
   std::int64_t pixel = scatter.stride * (group * scatter.group_size + lane) % pixels;
-  Range range;
+  Extremes own;
   visit_pixels(scan.image.source.storage, [&](auto type) {
     const auto* elements = scan.image.channel<decltype(type)>(blockIdx.y, blockIdx.x);
+    const auto value_of = [&](std::int64_t at) { return static_cast<float>(elements[at * scan.image.pixel_step]); };
 #pragma unroll
     for (int sample = 0; sample < Scatter::usual_group_size; sample += cuda::warp_size) {
-      const auto value = static_cast<float>(elements[pixel * scan.image.pixel_step]);
-      range.include(sample + lane < scatter.group_size ? value : missing, Range::everything());
-      pixel += pixel + step < pixels ? step : step - pixels;
+      const float value = value_of(pixel);
+      own.include(sample + lane < scatter.group_size ? value : missing,
+                  value_of(Scatter::after(pixel, scatter.to_neighbour, pixels)));
+      pixel = Scatter::after(pixel, step, pixels);
     }
   });
-  range = {cuda::warp_min(range.least), cuda::warp_max(range.most)};
-  if (lane == 0) {
-    least[group] = range.least;
-    most[group] = range.most;
-  }
+  const auto note = [&](int kind, const Range& range) {
+    const Range whole{cuda::warp_min(range.least), cuda::warp_max(range.most)};
+    if (lane == 0) {
+      least[kind][group] = whole.least;
+      most[kind][group] = whole.most;
+    }
+  };
+  note(0, own.of_pixels);
+  note(1, own.of_pairs);
   __syncthreads();
   if (group == 0) {
-    Range usual;
-    if (const int groups = scatter.groups; groups > 0) {
-      usual = {ranked(least[min(lane, groups - 1)], groups, groups / 2),
-               ranked(most[min(lane, groups - 1)], groups, (groups - 1) / 2)};
-    }
+    const int groups = scatter.groups;
+    const auto median = [&](int kind) {
+      return Range{ranked(least[kind][min(lane, groups - 1)], groups, groups / 2),
+                   ranked(most[kind][min(lane, groups - 1)], groups, (groups - 1) / 2)};
+    };
+    const Range usual = groups > 0 ? Extremes{median(0), median(1)}.usual() : Range{};
     if (lane == 0) {
       scan.set_fences(blockIdx.y, blockIdx.x, usual);
     }

@@ -16,26 +16,31 @@ Range usual_range(const RangeScan& scan, int job, int channel) {
   if (scatter.groups == 0) {
     return {};
   }
-  std::array<float, Scatter::most_groups> least{};
-  std::array<float, Scatter::most_groups> most{};
+  std::array<Extremes, Scatter::most_groups> groups{};
+  const std::int64_t pixels = scan.image.pixels();
   visit_pixels(scan.image.source.storage, [&](auto type) {
     const auto* elements = scan.image.channel<decltype(type)>(job, channel);
+    const auto value_of = [&](std::int64_t pixel) {
+      return static_cast<float>(elements[pixel * scan.image.pixel_step]);
+    };
     std::int64_t pixel = 0;
     for (int group = 0; group < scatter.groups; ++group) {
-      Range range;
       for (int sample = 0; sample < scatter.group_size; ++sample) {
-        range.include(static_cast<float>(elements[pixel * scan.image.pixel_step]), Range::everything());
-        pixel = (pixel + scatter.stride) % scan.image.pixels();
+        groups[group].include(value_of(pixel), value_of(Scatter::after(pixel, scatter.to_neighbour, pixels)));
+        pixel = (pixel + scatter.stride) % pixels;
       }
-      least[group] = range.least;
-      most[group] = range.most;
     }
   });
-  const auto ranked = [&scatter](auto& values, int rank) {
+  const auto ranked = [&](Range Extremes::*kind, float Range::*end, int rank) {
+    std::array<float, Scatter::most_groups> values{};
+    std::ranges::transform(groups, values.begin(), [=](const Extremes& group) { return group.*kind.*end; });
     std::nth_element(values.begin(), values.begin() + rank, values.begin() + scatter.groups);
     return values[rank];
   };
-  return {ranked(least, scatter.groups / 2), ranked(most, (scatter.groups - 1) / 2)};
+  const auto median = [&](Range Extremes::*kind) {
+    return Range{ranked(kind, &Range::least, scatter.groups / 2), ranked(kind, &Range::most, (scatter.groups - 1) / 2)};
+  };
+  return Extremes{median(&Extremes::of_pixels), median(&Extremes::of_pairs)}.usual();
 }
 
 FRAMERING_VECTORISED Range range_of(const RangeScan& scan, int job, int channel, int band) {

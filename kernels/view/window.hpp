@@ -1,6 +1,7 @@
 // The automatic window: from a channel's least value to its greatest, outliers left out. Groups of scattered pixels
 // say where nearly all values lie, as the median of the groups' least values and that of their greatest. What is
-// further than a quarter of that span beyond it is an outlier.
+// further than a quarter of that span beyond it is an outlier. A sensor may have more bad pixels than that leaves out,
+// but they stand alone or in lines, so the same is done for the values that a diagonal neighbour reaches too.
 #pragma once
 
 #include <numeric>
@@ -45,6 +46,28 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+/// Of a group of samples, or the medians of all groups'.
+struct Extremes {
+  Range of_pixels;
+  /// How far down, and how far up, both a pixel and its neighbour go.
+  Range of_pairs;
+
+  FRAMERING_HD void include(float value, float neighbour) {
+    of_pixels.include(value, Range::everything());
+    if (is_finite(value) && is_finite(neighbour)) {
+      of_pairs.include({greater_of(value, neighbour), lesser_of(value, neighbour)});
+    }
+  }
+
+  /// Where nearly all good pixels' values lie. Noise and fine detail stay within a few spans of the pairs.
+  [[nodiscard]] FRAMERING_HD Range usual() const {
+    const float span = of_pairs.most - of_pairs.least;
+    const auto is_far = [span](float beyond) { return span > 0 && beyond > 4 * span; };
+    return {is_far(of_pairs.least - of_pixels.least) ? of_pairs.least - span / 2 : of_pixels.least,
+            is_far(of_pixels.most - of_pairs.most) ? of_pairs.most + span / 2 : of_pixels.most};
+  }
+};
+
 /// Sample s is pixel s * `stride` modulo the pixels, and a group is consecutive samples.
 struct Scatter {
   static constexpr int most_groups = 32;
@@ -65,11 +88,18 @@ struct Scatter {
     while (std::gcd(stride, pixels) != 1) {
       ++stride;
     }
+    to_neighbour = (image.width + 1) % pixels;
+  }
+
+  /// The pixel that is `step` further on, round the image's end.
+  FRAMERING_HD static std::int64_t after(std::int64_t pixel, std::int64_t step, std::int64_t pixels) {
+    return pixel + step < pixels ? pixel + step : pixel + step - pixels;
   }
 
   int groups = 0;
   int group_size = 0;
   std::int64_t stride = 1;
+  std::int64_t to_neighbour = 0;
 };
 
 /// The fences of one channel of one job.

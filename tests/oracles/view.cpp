@@ -52,7 +52,7 @@ class Plane {
   bool clamp_, wrap_, mirror_;
 };
 
-/// The kernel estimates the quantiles, so an image must have no values near the fences.
+/// The kernel estimates the quantiles, so an image must have no values near the fences, and few bad pixels.
 Point usual_window(const Array& image) {
   std::vector<double> values;
   visit_real(image.frame.dtype, [&](auto type) {

@@ -30,6 +30,37 @@ TEST_P(ViewColour, HotAndDeadPixelsDoNotMoveTheWindow) {
   }
 }
 
+TEST_P(ViewColour, NorDoManyBadPixelsOrWholeLines) {
+  constexpr int width = 90;
+  constexpr int height = 130;
+  const std::array<bool (*)(int), 3> patterns{[](int index) { return index % 47 == 0; },
+                                              [](int index) { return index % width == 31; },
+                                              [](int index) { return index / width == 77; }};
+  for (const auto is_bad : patterns) {
+    for (const std::uint16_t stuck : {0, 65535}) {
+      Array image = simulate::noise_image(width, height);
+      const auto values = image.values<std::uint16_t>();
+      std::ranges::transform(values, values.begin(), [](int value) { return 5000 + value % 9 * 50; });
+      std::vector<int> clean = reds(show(image, nullptr, {}));
+      for (int index = 0; index < width * height; ++index) {
+        values[index] = is_bad(index) ? stuck : values[index];
+        clean[index] = is_bad(index) ? stuck / 257 : clean[index];
+      }
+      EXPECT_EQ(reds(show(image, nullptr, {})), clean) << stuck;
+    }
+  }
+}
+
+TEST_P(ViewColour, SmallBrightSpotsAreNoBadPixels) {
+  Array image = simulate::noise_image(100, 100);
+  const auto values = image.values<std::uint16_t>();
+  for (int index = 0; index < 100 * 100; ++index) {
+    const bool in_spot = index % 100 % 20 < 3 && index / 100 % 20 < 3;
+    values[index] = in_spot ? (index < 5000 ? 10200 : 5100) : values[index] % 20;
+  }
+  EXPECT_NEAR(reds(show(image, nullptr, {}))[6000], 127.5, 1);
+}
+
 TEST_P(ViewColour, TheOnlyPixelsOfAMaskAreNoOutliers) {
   Array mask(uint16, {50, 50});
   mask.values<std::uint16_t>()[0] = 2;
