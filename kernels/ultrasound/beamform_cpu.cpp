@@ -270,12 +270,15 @@ void sum_tile_as(const Focusing& focusing, const Padded& input, Tile& tile) {
 }
 
 void store_tile(const Focusing& focusing, const Tile& tile, const Frames& output, PixelForm form) {
+  std::array<float, tile_pixels> gains{};
+  for (int i = 0; i < tile.count; ++i) {
+    gains[i] = gain_at(focusing, tile.points[i]);
+  }
   for (int frame = 0; frame < tile.frames; ++frame) {
     std::byte* const image = output.at<std::byte>(tile.frame + frame);
     for (int i = 0; i < tile.count; ++i) {
       const int index = focusing.grid.index(tile.pixels[i]);
-      const Complex value = pixel_value(focusing, tile.totals[frame][i] + Totals{{}, tile.weights[i], 0},
-                                        gain_at(focusing, tile.points[i]));
+      const Complex value = pixel_value(focusing, tile.totals[frame][i] + Totals{{}, tile.weights[i], 0}, gains[i]);
       if (form == PixelForm::complex) {
         reinterpret_cast<Complex*>(image)[index] = value;
       } else {
