@@ -12,15 +12,17 @@ using namespace framering::test;
 using wire::Json;
 
 Channel open_disk(const Daemon& daemon, std::uint32_t slots) {
-  Channel channel = daemon.open("disk", {.inputs = {{int16, {128, 334}}}, .slots = slots});
-  for (const std::span<std::byte> buffer : channel.buffers()) {
-    fill({reinterpret_cast<std::uint64_t*>(buffer.data()), buffer.size() / sizeof(std::uint64_t)}, 1);
-  }
-  return channel;
+  return daemon.open("disk", {.inputs = {{int16, {128, 334}}}, .slots = slots});
+}
+
+void write_frame(std::span<std::byte> buffer) {
+  fill({reinterpret_cast<std::uint64_t*>(buffer.data()), buffer.size() / sizeof(std::uint64_t)}, 1);
 }
 
 void run_one(Channel& channel) {
-  channel.submit(channel.acquire());
+  Slot slot = channel.acquire();
+  write_frame(std::as_writable_bytes(slot.input<std::int16_t>()));
+  channel.submit(std::move(slot));
   static_cast<void>(channel.wait(patience).frame());
 }
 
@@ -48,6 +50,7 @@ Json stream_beside_churn(const Daemon& daemon) {
     return 0;
   });
   Channel channel = open_disk(daemon, 128);
+  std::ranges::for_each(channel.buffers(), write_frame);
   run_one(channel);
   std::atomic<int> lost = 0;
   const std::jthread scanner([&] {
