@@ -73,6 +73,7 @@ __device__ __forceinline__ void check_patch(const Scale& scale, const Warp& to_t
 static __global__ void __launch_bounds__(pass_threads, 3)
     resample_and_check(const __grid_constant__ OutputWork work, const Scale* scale, Pairing pairing, const State* state,
                        Progress* progress) {
+  cuda::follow_previous_kernel();
   __shared__ Warp warp;
   __shared__ Warp to_target;
   const auto block = static_cast<int>(blockIdx.x);

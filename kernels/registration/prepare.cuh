@@ -23,6 +23,7 @@ __global__ void __launch_bounds__(pass_threads) each_voxel(Size size, const __gr
 /// Converts to float32, and sums. A thread reads four voxels at once, which the buffer's padding allows at its end.
 template <typename T>
 __global__ void __launch_bounds__(pass_threads) load_volume(const std::byte* from, Image to, SurveySums* parts) {
+  cuda::follow_previous_kernel();
   struct alignas(4 * sizeof(T)) Four {
     T values[4];
   };
@@ -108,6 +109,7 @@ __device__ __forceinline__ void blur_lines(const Size& size, const Blur& blur, c
 template <int radius>
 __global__ void __launch_bounds__(pass_threads, 2)
     blur_z(Image image, Blur blur, Weighted* to, Halving halving, int halving_blocks) {
+  cuda::follow_previous_kernel();
   if (static_cast<int>(blockIdx.x) < halving_blocks) {
     halving.run(thread_index());
     return;
@@ -120,6 +122,7 @@ __global__ void __launch_bounds__(pass_threads, 2)
 template <int radius>
 __global__ void __launch_bounds__(pass_threads, 2)
     blur_y(const Weighted* from, Size size, Blur blur, Weighted* to, const __grid_constant__ Beginning beginning) {
+  cuda::follow_previous_kernel();
   if (blockIdx.x == 0) {
     begin(beginning);
     return;
@@ -136,6 +139,7 @@ inline constexpr int even_run = pass_threads - 3;
 template <int radius>
 __global__ void __launch_bounds__(pass_threads)
     even_volume(Image image, const Weighted* blurred, Blur blur, const Survey* survey, float* even, float4* quads) {
+  cuda::follow_previous_kernel();
   __shared__ Weighted taps[pass_threads + 2 * radius];
   __shared__ float values[pass_threads];
   const int count = count_of(image.size);

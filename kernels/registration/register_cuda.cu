@@ -170,7 +170,8 @@ class RegisterCuda final : public Runner {
     const Pyramid& pyramid = images.layout;
     visit_as<std::uint8_t, std::int8_t, std::uint16_t, std::int16_t, std::uint32_t, std::int32_t, float, double>(
         pyramid.dtype, [&]<typename T>(T) {
-          cuda::launch(gpu::load_volume<T>, pass(0, stream, beginning.parts.count), data, images.whole, survey_parts_);
+          cuda::launch_early(gpu::load_volume<T>, pass(0, stream, beginning.parts.count), data, images.whole,
+                             survey_parts_);
         });
     if (pyramid.mask != nullptr) {
       LaunchEach{stream}(images.whole.size, ApplyMask(images));
@@ -197,15 +198,16 @@ class RegisterCuda final : public Runner {
     Weighted* first = mean_;
     Weighted* second = mean_ + layout_.largest_count();
     const int halving_blocks = ceil_div(count_of(halving.to.size), gpu::pass_threads);
-    cuda::launch(along_z.radius <= usual ? gpu::blur_z<usual> : gpu::blur_z<widest>,
-                 pass(gpu::blur_threads(plain.size, 2), stream, halving_blocks), plain, along_z, first, halving,
-                 halving_blocks);
-    cuda::launch(along_y.radius <= usual ? gpu::blur_y<usual> : gpu::blur_y<widest>,
-                 pass(gpu::blur_threads(plain.size, 1), stream, 1), first, plain.size, along_y, second, beginning);
-    cuda::launch(along_x.radius <= usual ? gpu::even_volume<usual> : gpu::even_volume<widest>,
-                 {dim3(ceil_div(count_of(plain.size), gpu::even_run)), gpu::pass_threads, 0, stream}, plain, second,
-                 along_x, beginning.is_reference ? &wide_.state->reference : &wide_.state->moving, images.even.data,
-                 beginning.is_reference ? nullptr : quads_);
+    cuda::launch_early(along_z.radius <= usual ? gpu::blur_z<usual> : gpu::blur_z<widest>,
+                       pass(gpu::blur_threads(plain.size, 2), stream, halving_blocks), plain, along_z, first, halving,
+                       halving_blocks);
+    cuda::launch_early(along_y.radius <= usual ? gpu::blur_y<usual> : gpu::blur_y<widest>,
+                       pass(gpu::blur_threads(plain.size, 1), stream, 1), first, plain.size, along_y, second,
+                       beginning);
+    cuda::launch_early(along_x.radius <= usual ? gpu::even_volume<usual> : gpu::even_volume<widest>,
+                       {dim3(ceil_div(count_of(plain.size), gpu::even_run)), gpu::pass_threads, 0, stream}, plain,
+                       second, along_x, beginning.is_reference ? &wide_.state->reference : &wide_.state->moving,
+                       images.even.data, beginning.is_reference ? nullptr : quads_);
   }
 
   void take_reference(Stream stream) const {
@@ -227,10 +229,10 @@ class RegisterCuda final : public Runner {
     if (!morphon_ && (output.volume != nullptr || report.quality != nullptr)) {
       output.parts.count = output.tiles.busy.blocks;
     }
-    cuda::launch(gpu::resample_and_check, pass(0, stream, std::max(output.parts.count, gpu::check_blocks)), output,
-                 &wide_.hunt->scales[check_scale], layout_.pairing, wide_.state, progress_);
-    cuda::launch(gpu::search_widely, pass(0, stream, wide_blocks_), wide_, schedule_, output, progress_,
-                 morphon_ ? Report{} : report);
+    cuda::launch_early(gpu::resample_and_check, pass(0, stream, std::max(output.parts.count, gpu::check_blocks)),
+                       output, &wide_.hunt->scales[check_scale], layout_.pairing, wide_.state, progress_);
+    cuda::launch_early(gpu::search_widely, pass(0, stream, wide_blocks_), wide_, schedule_, output, progress_,
+                       morphon_ ? Report{} : report);
     if (morphon_) {
       morphon_->run(LaunchEach{stream}, batch, job);
       const std::span<PairSums> parts = morphon_->overlap();

@@ -125,6 +125,7 @@ static __global__ void __launch_bounds__(search_threads, 1) iterate(SearchWork w
   if (threadIdx.x == 0) {
     spent = 0;
     slice = work.progress->slice;
+    warp = warp_of(work.state->search.matrix, (*work.levels)[work.state->search.level].level);
   }
   copy_by_block(search, work.state->search);
   copy_by_block(levels, *work.levels);
@@ -134,25 +135,21 @@ static __global__ void __launch_bounds__(search_threads, 1) iterate(SearchWork w
     const LevelWork& level = levels[search.level];
     const int now = slice;
     if (now < level.slices) {
-      if (threadIdx.x == 0) {
-        warp = warp_of(search.matrix, level.level);
-      }
-      __syncthreads();
       warp_level(level, warp, scale_of(survey, search.level), now, work.warped);
     } else {
       measure_level(work, level, now - level.slices);
     }
     cooperative_groups::this_grid().sync();
-    const bool ends = slice + 1 == 2 * level.slices;
+    const bool ends = now + 1 == 2 * level.slices;
     if (ends) {
       gather_equations(work, level, equations);
     }
-    __syncthreads();
     if (threadIdx.x == 0) {
       spent += level.cost;
       slice = ends ? 0 : slice + 1;
       if (ends) {
         advance(search, work.method, level.level, equations);
+        warp = warp_of(search.matrix, levels[max(search.level, 0)].level);
       }
     }
     __syncthreads();

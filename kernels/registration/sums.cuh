@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/registration/statistics.hpp"
-#include "kernels/runtime/device/launch.cuh"
+#include "kernels/runtime/device/overlap.cuh"
 
 namespace framering::registration::gpu {
 

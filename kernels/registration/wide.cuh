@@ -137,6 +137,7 @@ __device__ __forceinline__ FirstCheck first_check(const Progress& progress) {
 static __global__ void __launch_bounds__(pass_threads, 2)
     search_widely(const __grid_constant__ WideWork work, Schedule schedule, const __grid_constant__ OutputWork output,
                   Progress* progress, const __grid_constant__ Report report) {
+  cuda::await_previous_kernel();
   __shared__ Turn turn;
   __shared__ Warp warp;
   const Progress seen = *progress;

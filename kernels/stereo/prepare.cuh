@@ -1,6 +1,7 @@
 // The steps before matching. Launch latency limits them all, so the contrast and the patches share one launch.
 #pragma once
 
+#include "kernels/runtime/device/overlap.cuh"
 #include "kernels/stereo/contrast.cuh"
 #include "kernels/stereo/rectify.hpp"
 #include "kernels/stereo/results.hpp"
@@ -63,6 +64,7 @@ __device__ __forceinline__ void seek_patch(const Search& search, const Planes& p
 
 /// The first blocks each take one measure of one view, and the others one patch.
 __global__ void __launch_bounds__(contrast_threads, 2) survey_views(Search search, Planes planes, RowPlanes rows) {
+  cuda::follow_previous_kernel();
   const int block = static_cast<int>(blockIdx.x);
   const Range needed = measures_needed(search);
   const int measuring = views * (needed.end - needed.first);
@@ -75,6 +77,7 @@ __global__ void __launch_bounds__(contrast_threads, 2) survey_views(Search searc
 
 /// One warp.
 __global__ void sum_up_patches(RowPlanes rows, int count, int* needed_smoothing) {
+  cuda::follow_previous_kernel();
   __shared__ __align__(8) std::int16_t copies[most_patches * sizeof(Sighting) / sizeof(std::int16_t)];
   auto* sightings = reinterpret_cast<Sighting*>(copies);
   const int lane = static_cast<int>(threadIdx.x);
@@ -95,6 +98,7 @@ __global__ void sum_up_patches(RowPlanes rows, int count, int* needed_smoothing)
 constexpr int aligned_rows = 4;
 
 __global__ void __launch_bounds__(pixel_threads) align_right_view(Search search, Planes planes, RowPlanes rows) {
+  cuda::follow_previous_kernel();
   const RowError error = *rows.error;
   if (error.none()) {
     return;
@@ -133,14 +137,17 @@ class PrepareCuda {
                  cameras[right_view], planes, rows_);
     const Range needed = measures_needed(search_);
     const int patches = Patch::count(search_);
-    cuda::launch(survey_views, {dim3(views * (needed.end - needed.first) + patches), contrast_threads, 0, batch.stream},
-                 search_, planes, rows_);
+    cuda::launch_early(survey_views,
+                       {dim3(views * (needed.end - needed.first) + patches), contrast_threads, 0, batch.stream},
+                       search_, planes, rows_);
     if (patches > 0) {
-      cuda::launch(sum_up_patches, {1, cuda::warp_size, 0, batch.stream}, rows_, patches, planes.needed_smoothing);
+      cuda::launch_early(sum_up_patches, {1, cuda::warp_size, 0, batch.stream}, rows_, patches,
+                         planes.needed_smoothing);
     }
     if (patches > 0 && search_.align_rows) {
-      cuda::launch(align_right_view, each_pixel(search_.width, ceil_div(search_.height, aligned_rows), batch.stream),
-                   search_, planes, rows_);
+      cuda::launch_early(align_right_view,
+                         each_pixel(search_.width, ceil_div(search_.height, aligned_rows), batch.stream), search_,
+                         planes, rows_);
     }
   }
 

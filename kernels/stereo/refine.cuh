@@ -86,6 +86,7 @@ __device__ __forceinline__ void find_regions(const Search& search, const Regions
 }
 
 __global__ void __launch_bounds__(pixel_threads) refine_tiles(Search search, Plane<Vote> votes, Regions regions) {
+  cuda::follow_previous_kernel();
   constexpr int window = 2 * evidence_radius + 1;
   __shared__ uint2 ballots[voting_side * voting_side];
   __shared__ int columns[counted_side * voting_side];
@@ -161,6 +162,7 @@ __global__ void __launch_bounds__(pixel_threads) refine_tiles(Search search, Pla
 /// A warp takes the upper or the left seam of a tile. Two parts that are each large already need not be joined, which
 /// keeps the trees small.
 __global__ void join_seams(Search search, Regions regions) {
+  cuda::follow_previous_kernel();
   const bool upper = threadIdx.y == 0;
   const int x = static_cast<int>(blockIdx.x * refine_side + (upper ? threadIdx.x : 0));
   const int y = static_cast<int>(blockIdx.y * refine_side + (upper ? 0 : threadIdx.x));
@@ -179,6 +181,7 @@ __global__ void join_seams(Search search, Regions regions) {
 
 /// Adds the size of each part that was joined to that of its root. Only roots' sizes change, and only others' are read.
 __global__ void __launch_bounds__(pixel_threads) add_sizes(Search search, Regions regions) {
+  cuda::follow_previous_kernel();
   const int pixel = own_y() * search.width + own_x();
   if (search.contains(own_x(), own_y()) && regions.sizes[pixel] > 0 && regions.parents[pixel] != pixel) {
     atomicAdd(&regions.sizes[root_of(regions.parents, pixel)], regions.sizes[pixel]);

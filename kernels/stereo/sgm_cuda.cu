@@ -13,6 +13,7 @@ constexpr int describe_threads = describe_width * describe_warps;
 
 /// A thread takes a few pixels of one column; blockIdx.z is the view.
 __global__ void __launch_bounds__(describe_threads) describe(Search search, Planes planes, SgmPlanes sgm) {
+  cuda::follow_previous_kernel();
   constexpr int pitch = describe_width + 2 * describe_reach_x;
   constexpr int rows = describe_height + 2 * describe_reach_y;
   constexpr int raw_pitch = pitch + 2;
@@ -83,6 +84,7 @@ __device__ unsigned mark_outside(unsigned costs, int first, const Range& range, 
 
 __global__ void __launch_bounds__(cost_threads)
     compute_costs(Search search, Plane<std::uint32_t> descriptors, SgmPlanes sgm) {
+  cuda::follow_previous_kernel();
   __shared__ __align__(16) unsigned lefts[cost_tile];
   // In the order in which the candidates of the tile's last pixel meet them.
   __shared__ __align__(16) unsigned rights[cost_tile + max_disparities];
@@ -197,9 +199,9 @@ class SgmCuda final : public Matcher {
 
   void match(Stream stream) override {
     const dim3 tiles(ceil_div(search_.width, describe_width), ceil_div(search_.height, describe_height), views);
-    cuda::launch(describe, {tiles, dim3(describe_width, describe_warps), 0, stream}, search_, planes_, sgm_);
+    cuda::launch_early(describe, {tiles, dim3(describe_width, describe_warps), 0, stream}, search_, planes_, sgm_);
     const dim3 runs(ceil_div(search_.width, cost_tile), search_.height);
-    cuda::launch(compute_costs, {runs, cost_threads, 0, stream}, search_, planes_.descriptors, sgm_);
+    cuda::launch_early(compute_costs, {runs, cost_threads, 0, stream}, search_, planes_.descriptors, sgm_);
     paths_.run(sgm_, volumes_, stream);
     winners_.run(planes_, {reinterpret_cast<const uint4*>(volumes_)}, stream);
   }

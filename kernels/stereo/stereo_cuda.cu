@@ -8,6 +8,7 @@ namespace {
 
 __global__ void __launch_bounds__(pixel_threads)
     cast_votes(Search search, Planes planes, Plane<Vote> votes, Results results) {
+  cuda::follow_previous_kernel();
   if (search.contains(own_x(), own_y())) {
     const Verdict verdict = judge(search, planes, own_x(), own_y());
     votes(own_x(), own_y()) = verdict.vote;
@@ -18,6 +19,7 @@ __global__ void __launch_bounds__(pixel_threads)
 /// With `fill`, it writes only `valid`: a bit for each pixel that is kept.
 __global__ void __launch_bounds__(pixel_threads)
     drop_speckles(Search search, Regions regions, Plane<unsigned> valid, Results results) {
+  cuda::follow_previous_kernel();
   const bool inside = search.contains(own_x(), own_y());
   const float disparity = inside ? regions.kept(search, own_x(), own_y()) : not_a_number;
   const unsigned bits = __ballot_sync(cuda::all_lanes, is_finite(disparity));
@@ -30,6 +32,7 @@ __global__ void __launch_bounds__(pixel_threads)
 
 __global__ void __launch_bounds__(pixel_threads)
     fill_gaps(Search search, Plane<float> disparities, Plane<unsigned> valid, Results results) {
+  cuda::follow_previous_kernel();
   constexpr int word_bits = cuda::warp_size;
   const int y = own_y();
   if (!search.contains(own_x(), y)) {
@@ -83,15 +86,15 @@ class StereoCuda final : public Runner {
   void decide(const Results& results, Stream stream) const {
     const cuda::LaunchShape pixels = each_pixel(search_.width, search_.height, stream);
     const dim3 tiles(ceil_div(search_.width, refine_side), ceil_div(search_.height, refine_side));
-    cuda::launch(cast_votes, pixels, search_, planes_, votes_, results);
-    cuda::launch(refine_tiles, {tiles, pixels.block, 0, stream}, search_, votes_, regions_);
+    cuda::launch_early(cast_votes, pixels, search_, planes_, votes_, results);
+    cuda::launch_early(refine_tiles, {tiles, pixels.block, 0, stream}, search_, votes_, regions_);
     if (search_.speckle > 0) {
-      cuda::launch(join_seams, {tiles, dim3(cuda::warp_size, 2), 0, stream}, search_, regions_);
-      cuda::launch(add_sizes, pixels, search_, regions_);
+      cuda::launch_early(join_seams, {tiles, dim3(cuda::warp_size, 2), 0, stream}, search_, regions_);
+      cuda::launch_early(add_sizes, pixels, search_, regions_);
     }
-    cuda::launch(drop_speckles, pixels, search_, regions_, valid_, results);
+    cuda::launch_early(drop_speckles, pixels, search_, regions_, valid_, results);
     if (search_.fill) {
-      cuda::launch(fill_gaps, pixels, search_, regions_.disparities, valid_, results);
+      cuda::launch_early(fill_gaps, pixels, search_, regions_.disparities, valid_, results);
     }
   }
 

@@ -6,7 +6,7 @@
 //   void load(const Tile& tile) const    the block's threads together `put` every group of every pixel
 #pragma once
 
-#include "kernels/runtime/device/launch.cuh"
+#include "kernels/runtime/device/overlap.cuh"
 #include "kernels/stereo/decide.hpp"
 
 namespace framering::stereo {
@@ -48,6 +48,7 @@ struct Tile {
 
 template <typename Source>
 __global__ void __launch_bounds__(winner_threads) pick_winners(Search search, Planes planes, Source source) {
+  cuda::follow_previous_kernel();
   const int most_pixels = Tile::most_pixels(search);
   const int first_x = blockIdx.x * most_pixels;
   const Tile tile{search, first_x, static_cast<int>(blockIdx.y), min(most_pixels, search.width - first_x),
@@ -120,7 +121,7 @@ class WinnerPicker {
 
   void run(const Planes& planes, const Source& source, Stream stream) const {
     const dim3 grid(ceil_div(search_.width, Tile::most_pixels(search_)), search_.height);
-    cuda::launch(pick_winners<Source>, {grid, winner_threads, shared_bytes_, stream}, search_, planes, source);
+    cuda::launch_early(pick_winners<Source>, {grid, winner_threads, shared_bytes_, stream}, search_, planes, source);
   }
 
  private:

@@ -88,7 +88,6 @@ class BeamformCuda final : public Runner, public Piecewise {
       : plan_(plan),
         traces_(plan.acquisition.traces()),
         processors_(setup.device.info().processors),
-        launch_(setup.device.info(), find_paths),
         tables_(plan, setup),
         converter_(traces_, traces_.dtype != complex64 || traces_.swapped, setup),
         vigil_{.abandoned = setup.allocate<std::uint32_t>(1)} {
@@ -193,7 +192,7 @@ class BeamformCuda final : public Runner, public Piecewise {
       const cuda::LaunchShape shape{dim3(blocks, traces_.ensemble, batch.jobs), dim3(warps * warp_size), 0,
                                     batch.stream};
       for_each_pass(focusing, terms, multiple,
-                    [&](const Pass& pass) { launch_(kernel, shape, focusing, input, image, pass); });
+                    [&](const Pass& pass) { cuda::launch_early(kernel, shape, focusing, input, image, pass); });
     };
     const Image whole = image_for(batch, direct::tile_columns, direct::tile_rows);
     // Each slice repeats the work of setting out, so there are only as many as fill the card and keep blocks short.
@@ -206,11 +205,12 @@ class BeamformCuda final : public Runner, public Piecewise {
       return launch_passes(kernels.compound, whole, ceil_div(whole.tiles, direct::compound_tiles),
                            direct::compound_tiles, compound_terms, direct::compound_transmits);
     }
-    // A small image waits for its loads, and mirror images would only halve the warps that hide that.
-    const int mirrors = to_fill > 1 ? 1 : mirrors_for(focusing, variant_for(focusing));
+    // A small image waits for its loads, and has too few channels to slice for the warps that mirror images take away.
+    const int mirrors = to_fill > 2 ? 1 : mirrors_for(focusing, variant_for(focusing));
     const Image part = image_for(batch, direct::tile_columns, direct::tile_rows, mirrors);
     int slices =
-        std::clamp(std::max(to_fill, ceil_div(listeners * mirrors, direct::slice_terms)), 1, direct::most_slices);
+        std::clamp(std::max(to_fill > 1 ? to_fill * mirrors : 1, ceil_div(listeners * mirrors, direct::slice_terms)), 1,
+                   direct::most_slices);
     if (!kernels.is_line) {
       slices = static_cast<int>(std::bit_ceil(static_cast<unsigned>(slices)));
     }
@@ -226,10 +226,11 @@ class BeamformCuda final : public Runner, public Piecewise {
     const packing::Source source{pairs ? traces_.frames(batch.inputs[0]) : converter_.convert(batch, piece_), pairs,
                                  frames, traces_.samples};
     const int tiles = ceil_div(packed.traces * packed.slots, packing::tile_slots);
-    launch_(packers[width_index], {dim3(tiles, groups), packing::block_threads, 0, batch.stream}, source, packed,
-            scaling_);
+    cuda::launch_early(packers[width_index], {dim3(tiles, groups), packing::block_threads, 0, batch.stream}, source,
+                       packed, scaling_);
     const dim3 few(std::min(tiles, ceil_div(processors_, groups)), groups);
-    launch_(repackers[width_index], {few, packing::block_threads, 0, batch.stream}, source, packed, scaling_);
+    cuda::launch_early(repackers[width_index], {few, packing::block_threads, 0, batch.stream}, source, packed,
+                       scaling_);
   }
 
   void run_matrix(const Kernels& kernels, const Focusing& focusing, const Batch& batch) {
@@ -241,20 +242,20 @@ class BeamformCuda final : public Runner, public Piecewise {
       pack(packed, batch);
     }
     const Image image = image_for(batch, matrix::block_columns, matrix::tile_rows);
-    // Two groups at a time share the work on the weights.
+    // Two groups at a time share the work on the weights. An odd last one is summed twice, which pays from five on.
     const int groups = ceil_div(frames, packed.width);
-    const int together = groups % kernels.matrix.most_groups == 0 ? kernels.matrix.most_groups : 1;
+    const int together = groups % 2 == 0 || groups >= 5 ? kernels.matrix.most_groups : 1;
     const MatrixKernel kernel = kernels.matrix.by_frames[packed.width / 16 + together - 1];
     for_each_pass(focusing, kernels.terms * matrix_speed / together, 1, [&](const Pass& pass) {
-      launch_(kernel, {dim3(image.tiles, groups / together), matrix::block_threads, 0, batch.stream}, focusing, packed,
-              is_packed ? packing::Scaling{} : scaling_, frames, image, pass);
+      cuda::launch_early(kernel,
+                         {dim3(image.tiles, ceil_div(groups, together)), matrix::block_threads, 0, batch.stream},
+                         focusing, packed, is_packed ? packing::Scaling{} : scaling_, frames, image, pass);
     });
   }
 
   const Beamforming& plan_;
   const Traces& traces_;
   int processors_;
-  OverlappingLauncher launch_;
   DeviceTables tables_;
   TraceConverter<Complex> converter_;
   Vigil vigil_;

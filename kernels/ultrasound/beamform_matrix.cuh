@@ -129,12 +129,12 @@ struct Sums {
   static constexpr int sheets = ceil_div(Count, sheet_frames);
 
   /// Where this lane's frames of a sheet lie in the first slot, for traces that are stored like this one.
-  __device__ __forceinline__ void aim(const std::uint32_t* words, std::size_t group_words, int trace, int g) {
+  __device__ __forceinline__ void aim(const std::uint32_t* words, std::size_t to_second_group, int trace, int g) {
 #pragma unroll
     for (int sheet = 0; sheet < sheets; ++sheet) {
       const int frame = sheet * sheet_frames + (width < sheet_frames ? g : 2 * g);
       lane_words[sheet] =
-          opaque(words + sheet * sheet_frames / width * group_words + Packed::place(width, trace, frame % width));
+          opaque(words + sheet * sheet_frames / width * to_second_group + Packed::place(width, trace, frame % width));
     }
   }
 
@@ -245,7 +245,7 @@ __device__ __forceinline__ void store(const Focusing& focusing, const Patch& pat
 /// `weights` are this lane's shares of its two pixels' divisors.
 template <Variant V, int Count>
 __device__ __forceinline__ void add_transmit(const Focusing& focusing, Target<V> (&targets)[tile_rows], int transmit,
-                                             Groups<V>& groups, const Packed& packed, Sums<Count>& sums,
+                                             Groups<V>& groups, const Packed& packed, int frames, Sums<Count>& sums,
                                              float (&weights)[tile_rows]) {
   const Arrival arrivals[] = {targets[0].arrival_of(focusing, transmit), targets[1].arrival_of(focusing, transmit)};
   if (is_shaped<V> && !__any_sync(all_lanes, arrivals[0].reaches() || arrivals[1].reaches())) {
@@ -264,11 +264,13 @@ __device__ __forceinline__ void add_transmit(const Focusing& focusing, Target<V>
   const int t = static_cast<int>(threadIdx.x % group_channels);
   const int g = static_cast<int>(threadIdx.x % warp_size / group_channels);
   const std::uint32_t* words = packed.words + packed.group_words() * (Count / Sums<Count>::width) * blockIdx.y;
+  const bool has_second_group = static_cast<int>(blockIdx.y) * Count + Sums<Count>::width < frames;
+  const std::size_t to_second_group = has_second_group ? packed.group_words() : 0;
   Step<V> step(focusing, targets, arrivals, transmit, groups.channel() + t);
-  sums.aim(words, packed.group_words(), step.trace, g);
+  sums.aim(words, to_second_group, step.trace, g);
   for (bool more = true; more;) {
     if constexpr (!is_line<V>) {
-      sums.aim(words, packed.group_words(), step.trace, g);
+      sums.aim(words, to_second_group, step.trace, g);
     }
     sums.fetch(step.trace * packed.slots + step.slot());
 #pragma unroll
@@ -320,7 +322,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks(Count <= Packed
   float weights[tile_rows] = {};
   const int end = column < focusing.grid.columns ? pass.end : 0;
   for (int transmit = pass.first; transmit < end; ++transmit) {
-    add_transmit(focusing, targets, transmit, groups, packed, sums, weights);
+    add_transmit(focusing, targets, transmit, groups, packed, frames, sums, weights);
   }
   const bool are_final = pass.end - pass.first == focusing.transmits && focusing.divisor == Divisor::none &&
                          focusing.octaves_per_metre == 0;

@@ -105,9 +105,7 @@ __global__ void __launch_bounds__(block_threads)
 class BmodeCuda final : public Runner {
  public:
   BmodeCuda(const Compression& plan, Setup& setup)
-      : plan_(plan),
-        launch_(setup.device.info(), compress<float>),
-        peaks_(setup.allocate<float>(std::size_t{most_peaks} * setup.max_jobs * plan.ensemble)) {
+      : plan_(plan), peaks_(setup.allocate<float>(std::size_t{most_peaks} * setup.max_jobs * plan.ensemble)) {
     visit_pixel(plan.dtype, [&]<typename Pixel>(Pixel) {
       find_peaks_ = find_peaks<Pixel>;
       compress_ = compress<Pixel>;
@@ -132,21 +130,20 @@ class BmodeCuda final : public Runner {
     }
     if (plan_.reference == 0 && peaks.count == 0) {
       peaks = {Frames::dense(peaks_, most_peaks * sizeof(float)), std::min(blocks, most_peaks)};
-      launch_(find_peaks_, {dim3(peaks.count, plan_.ensemble, batch.jobs), block_threads, 0, batch.stream}, input,
-              plan_.pixels, peaks);
+      cuda::launch_early(find_peaks_, {dim3(peaks.count, plan_.ensemble, batch.jobs), block_threads, 0, batch.stream},
+                         input, plan_.pixels, peaks);
     }
     if (plan_.reference == 0 && steady_ != nullptr) {
-      launch_(steady_references, {1, steady_threads, 0, batch.stream}, peaks, batch.jobs, plan_.ensemble,
-              plan_.steady_frames, batch.earlier, steady_, references_);
+      cuda::launch_early(steady_references, {1, steady_threads, 0, batch.stream}, peaks, batch.jobs, plan_.ensemble,
+                         plan_.steady_frames, batch.earlier, steady_, references_);
       peaks = {Frames::dense(references_, sizeof(float)), 1};
     }
-    launch_(compress_, {dim3(blocks, plan_.ensemble, batch.jobs), block_threads, 0, batch.stream}, input,
-            plan_.output(batch.outputs[0]), plan_.pixels, peaks, plan_.reference, plan_.scale);
+    cuda::launch_early(compress_, {dim3(blocks, plan_.ensemble, batch.jobs), block_threads, 0, batch.stream}, input,
+                       plan_.output(batch.outputs[0]), plan_.pixels, peaks, plan_.reference, plan_.scale);
   }
 
  private:
   const Compression& plan_;
-  OverlappingLauncher launch_;
   float* peaks_;
   SteadyReference* steady_ = nullptr;
   float* references_ = nullptr;

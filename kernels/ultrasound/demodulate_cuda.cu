@@ -159,7 +159,6 @@ class DemodulateCuda final : public Runner, public Piecewise {
  public:
   DemodulateCuda(const Demodulation& plan, Setup& setup)
       : plan_(plan),
-        launch_(setup.device.info(), demodulate<float>),
         converter_(plan.input, !plan.reads_directly(), setup),
         kernel_(plan.reads_directly() && plan.input.dtype != float32 ? demodulate<std::int16_t> : demodulate<float>),
         filter_{setup.upload(plan.taps),
@@ -208,14 +207,14 @@ class DemodulateCuda final : public Runner, public Piecewise {
     }
     const dim3 grid((transmits.end - transmits.first) * traces.channels * filter_.segments, traces.ensemble,
                     batch.jobs);
-    launch_(kernel_, {grid, dim3(threads_), shared_bytes_, batch.stream}, filter_, transmits.first * traces.channels,
-            input, Frames{batch.outputs[0], traces.ensemble, plan_.frame_bytes()});
+    cuda::launch_early(kernel_, {grid, dim3(threads_), shared_bytes_, batch.stream}, filter_,
+                       transmits.first * traces.channels, input,
+                       Frames{batch.outputs[0], traces.ensemble, plan_.frame_bytes()});
   }
 
  private:
   const Demodulation& plan_;
   Piece piece_{0, plan_.input.transmits};
-  OverlappingLauncher launch_;
   TraceConverter<float> converter_;
   decltype(&demodulate<float>) kernel_;
   Filter filter_;

@@ -49,11 +49,10 @@ constexpr std::array multipliers{products::multiply<1>, products::multiply<2>, p
 class CudaMachine {
  public:
   using Team = Block;
-  /// The largest tile then takes about 80 microseconds beside another.
-  static constexpr int most_depth = 384;
+  /// The largest tile then takes about 50 microseconds beside another.
+  static constexpr int most_depth = 224;
 
-  CudaMachine(const OverlappingLauncher& launch, const Batch& batch, Vigil vigil)
-      : launch_(launch), batch_(batch), vigil_(vigil) {}
+  CudaMachine(const Batch& batch, Vigil vigil) : batch_(batch), vigil_(vigil) {}
 
   static void require_launches(const DeviceInfo& device) {
     for (const auto kernel : multipliers) {
@@ -66,18 +65,19 @@ class CudaMachine {
 
   void multiply(const Product& product) const {
     const dim3 grid(ceil_div(product.columns, Product::tile_columns), product.row_tiles() * product.parts, batch_.jobs);
-    launch_(multipliers[product.tile_rows() / 32], {grid, products::block_threads, 0, batch_.stream}, product, vigil_);
+    cuda::launch_early(multipliers[product.tile_rows() / 32], {grid, products::block_threads, 0, batch_.stream},
+                       product, vigil_);
   }
 
   void multiply(const Dots& dots) const {
     using namespace products;
     const dim3 grid(ceil_div(dots.columns, square), dots.rows / (square * dots_warps), batch_.jobs);
-    launch_(multiply_rows, {grid, dots_warps * warp_size, 0, batch_.stream}, dots);
+    cuda::launch_early(multiply_rows, {grid, dots_warps * warp_size, 0, batch_.stream}, dots);
   }
 
   template <typename Step>
   void step(const Step& step, int blocks) const {
-    launch_(take_step<Step>, {dim3(blocks, batch_.jobs), step_threads<Step>, 0, batch_.stream}, step);
+    cuda::launch_early(take_step<Step>, {dim3(blocks, batch_.jobs), step_threads<Step>, 0, batch_.stream}, step);
   }
 
  private:
@@ -86,7 +86,6 @@ class CudaMachine {
     (cuda::require_launch(device, take_step<Steps>, step_threads<Steps>), ...);
   }
 
-  const OverlappingLauncher& launch_;
   const Batch& batch_;
   Vigil vigil_;
 };
@@ -136,10 +135,7 @@ __global__ void __launch_bounds__(project_threads)
 class WallFilterCuda final : public Runner {
  public:
   WallFilterCuda(const WallFilter& plan, Setup& setup)
-      : plan_(plan),
-        launch_(setup.device.info(), products::multiply_rows),
-        removal_(plan, setup),
-        vigil_{.abandoned = setup.allocate<std::uint32_t>(1)} {
+      : plan_(plan), removal_(plan, setup), vigil_{.abandoned = setup.allocate<std::uint32_t>(1)} {
     CudaMachine::require_launches(setup.device.info());
     cuda::require_launch(setup.device.info(), project_out<few>, project_threads);
   }
@@ -153,7 +149,7 @@ class WallFilterCuda final : public Runner {
       return;
     }
     vigil_ = vigil_.next(batch);
-    CudaMachine machine(launch_, batch, vigil_);
+    CudaMachine machine(batch, vigil_);
     removal_.run(machine, batch.inputs[0], batch.outputs[0]);
   }
 
@@ -161,7 +157,6 @@ class WallFilterCuda final : public Runner {
   static constexpr int few = 4;
 
   const WallFilter& plan_;
-  OverlappingLauncher launch_;
   ClutterRemoval<CudaMachine> removal_;
   Vigil vigil_;
 };

@@ -5,15 +5,16 @@
 
 #include <cstring>
 
-#include "kernels/runtime/device/launch.cuh"
+#include "kernels/runtime/device/overlap.cuh"
 #include "kernels/runtime/portable/warp.cuh"
 #include "kernels/ultrasound/frames.hpp"
-#include "kernels/ultrasound/overlap.cuh"
 
 namespace framering::ultrasound {
 
+using cuda::admit_next_kernel;
 using cuda::all_lanes;
 using cuda::block_peak;
+using cuda::follow_previous_kernel;
 using cuda::warp_index;
 using cuda::warp_peak;
 using cuda::warp_size;

@@ -81,11 +81,7 @@ class CudaRecording final : public Recording {
 
 class CudaTrigger final : public Trigger {
  public:
-  CudaTrigger(Device& device, WordOperation wait, WordOperation write) : wait_(wait), write_(write) {
-    cudaFuncAttributes compiled{};
-    FRAMERING_CUDA_CHECK(cudaFuncGetAttributes(&compiled, leave_gate));
-    starts_early_ = device.info().architecture >= 90 && compiled.ptxVersion >= 90;
-  }
+  CudaTrigger(WordOperation wait, WordOperation write) : wait_(wait), write_(write) {}
 
   std::unique_ptr<Recording> record(const Job& job, Stream stream) override {
     cudaGraph_t graph = nullptr;
@@ -144,23 +140,17 @@ class CudaTrigger final : public Trigger {
     return type == cudaGraphNodeTypeKernel;
   }
 
-  void launch_leave(const Job& job, Stream stream) const {
-    cudaLaunchAttribute early{};
-    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    early.val.programmaticStreamSerializationAllowed = 1;
-    const unsigned attributes = starts_early_ && !job.guarded && ends_in_kernel(stream) ? 1 : 0;
-    const cudaLaunchConfig_t config{gate_blocks({job.gate.outputs, job.gate.output_count}),
-                                    gate_threads,
-                                    0,
-                                    cuda::native(stream),
-                                    &early,
-                                    attributes};
-    FRAMERING_CUDA_CHECK(cudaLaunchKernelEx(&config, leave_gate, job.gate, job.stamped));
+  static void launch_leave(const Job& job, Stream stream) {
+    const cuda::LaunchShape shape{gate_blocks({job.gate.outputs, job.gate.output_count}), gate_threads, 0, stream};
+    if (!job.guarded && ends_in_kernel(stream)) {
+      cuda::launch_early(leave_gate, shape, job.gate, job.stamped);
+    } else {
+      cuda::launch(leave_gate, shape, job.gate, job.stamped);
+    }
   }
 
   WordOperation wait_;
   WordOperation write_;
-  bool starts_early_ = false;
 };
 
 }  // namespace
@@ -175,7 +165,7 @@ std::unique_ptr<Trigger> open_trigger(Device& device) {
   }
   const WordOperation wait = find_word_operation("cuStreamWaitValue32");
   const WordOperation write = find_word_operation("cuStreamWriteValue32");
-  return wait != nullptr && write != nullptr ? std::make_unique<CudaTrigger>(device, wait, write) : nullptr;
+  return wait != nullptr && write != nullptr ? std::make_unique<CudaTrigger>(wait, write) : nullptr;
 }
 
 }  // namespace framering::engine

@@ -6,7 +6,7 @@
 #include <cuda/atomic>
 
 #include "daemon/engine/gate.hpp"
-#include "kernels/runtime/device/launch.cuh"
+#include "kernels/runtime/device/overlap.cuh"
 
 namespace framering::engine {
 
@@ -16,18 +16,6 @@ __device__ __forceinline__ std::int64_t device_clock_ns() {
   std::int64_t now = 0;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
   return now;
-}
-
-/// From sm_90 on, the next kernel's blocks may take their places early, and wait here for this one's end.
-__device__ __forceinline__ void let_next_kernel_start() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-__device__ __forceinline__ void await_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
 }
 
 template <typename T>
@@ -109,7 +97,7 @@ __device__ inline void fetch_inputs(const Gate& gate, std::uint64_t position) {
 __global__ void __launch_bounds__(gate_threads)
     enter_gate(const __grid_constant__ Gate gate, cudaGraphConditionalHandle condition, bool guarded) {
   const std::int64_t now_ns = device_clock_ns();
-  let_next_kernel_start();
+  cuda::admit_next_kernel();
   const std::uint64_t position = gate.state->position;
   // The whole block must agree, and block 0 may be setting it.
   if (__syncthreads_or(read_once(&gate.state->halted)) != 0) {
@@ -145,7 +133,7 @@ __device__ inline void deliver_outputs(const Gate& gate) {
 }
 
 __global__ void __launch_bounds__(gate_threads) leave_gate(const __grid_constant__ Gate gate, bool stamped) {
-  await_previous_kernel();
+  cuda::await_previous_kernel();
   GateState& state = *gate.state;
   if (state.halted != 0) {
     return;

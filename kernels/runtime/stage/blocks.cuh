@@ -7,7 +7,7 @@
 #include "kernels/runtime/portable/arithmetic.hpp"
 #include "kernels/runtime/stage/runner.hpp"
 #if FRAMERING_WITH_CUDA
-#include "kernels/runtime/device/launch.cuh"
+#include "kernels/runtime/device/overlap.cuh"
 #endif
 
 namespace framering {

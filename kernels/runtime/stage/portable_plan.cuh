@@ -75,6 +75,7 @@ constexpr int most_registers() {
 template <typename Body>
 __global__ void __maxnreg__(most_registers<Body>())
     run_blocks(const __grid_constant__ Body body, unsigned first_y, unsigned first_z, unsigned planes) {
+  cuda::follow_previous_kernel();
   const unsigned z = first_z + blockIdx.z;
   const unsigned job = planes == 1 ? z : z / planes;
   body(GpuBlock<Body::threads>(), Place{static_cast<int>(blockIdx.x), static_cast<int>(first_y + blockIdx.y),
@@ -101,8 +102,8 @@ class OnGpu {
     for (std::int64_t z = 0; z < depth; z += longest_side) {
       for (std::int64_t y = 0; y < count.y; y += longest_side) {
         const dim3 grid(count.x, std::min(longest_side, count.y - y), std::min(longest_side, depth - z));
-        cuda::launch(run_blocks<Body>, {grid, Body::threads, blocks.shared_bytes, stream_}, body,
-                     static_cast<unsigned>(y), static_cast<unsigned>(z), static_cast<unsigned>(count.plane));
+        cuda::launch_early(run_blocks<Body>, {grid, Body::threads, blocks.shared_bytes, stream_}, body,
+                           static_cast<unsigned>(y), static_cast<unsigned>(z), static_cast<unsigned>(count.plane));
       }
     }
   }
