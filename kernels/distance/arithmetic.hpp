@@ -72,14 +72,13 @@ FRAMERING_HD float lesser_size(float size, float number) {
 #endif
 }
 
-/// The square root of a positive normal number, or of infinity.
+/// The square root of a positive normal number. On the GPU that of infinity is NaN, which `lesser_size` drops.
 FRAMERING_HD float root(float squared) {
 #ifdef __CUDA_ARCH__
-  // One Newton step, without sqrtf's branch for other numbers. Infinity gives NaN, which fminf drops.
-  float inverse;
-  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(squared));
+  // One Newton step, without sqrtf's branch for other numbers.
+  const float inverse = fast_inverse_sqrt(squared);
   const float rough = squared * inverse;
-  return fminf(fmaf(fmaf(-rough, rough, squared), 0.5F * inverse, rough), infinity);
+  return fmaf(fmaf(-rough, rough, squared), 0.5F * inverse, rough);
 #else
   return sqrtf(squared);
 #endif

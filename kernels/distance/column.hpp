@@ -83,11 +83,12 @@ class Column {
   FRAMERING_HD void carry_edges(bool forwards) const {
     const bool ends_inside = (note(Note::inside, segments_ - 1) >> (pass_.length - 1) % segment_length & 1) != 0;
     int edge = !forwards && pass_.wrapped && ends_inside ? pass_.length : no_edge;
+    const Note kind = forwards ? Note::edge_before : Note::edge_after;
+    const int step = forwards ? 1 : -1;
     FRAMERING_KEEP_LOOP
-    for (int step = 0; step < segments_; ++step) {
-      const int segment = forwards ? step : segments_ - 1 - step;
+    for (int segment = forwards ? 0 : segments_ - 1; segment != (forwards ? segments_ : -1); segment += step) {
       const unsigned edges = note(Note::edges, segment);
-      note(forwards ? Note::edge_before : Note::edge_after, segment) = static_cast<std::uint16_t>(edge);
+      note(kind, segment) = static_cast<std::uint16_t>(edge);
       if (edges != 0) {
         edge = segment * segment_length + (forwards ? highest_bit(edges) : lowest_bit(edges));
       }
@@ -118,9 +119,11 @@ class Column {
       const Range range = overlap(half, within_reach(first, first + part_length - 1));
       Best best;
       try_run_ends<Tracks>(segment, first, best);
+      auto offset = static_cast<float>(range.first * quad_length - first);
       FRAMERING_KEEP_LOOP
-      for (int quad = range.first; quad <= range.last; ++quad) {
-        try_quad<Tracks>(quads_[quad * lanes_], quad, first, best);
+      for (int quad = range.first, at = quad * lanes_; at <= range.last * lanes_; ++quad, at += lanes_) {
+        try_quad<Tracks>(quads_[at], quad, offset, best);
+        offset += quad_length;
       }
       store<Tracks>(segment, first, best);
     }
@@ -250,8 +253,7 @@ class Column {
   }
 
   template <bool Tracks>
-  static FRAMERING_HD void try_quad(const Quad four, int quad, int first, Best& best) {
-    const auto offset = static_cast<float>(quad * quad_length - first);
+  static FRAMERING_HD void try_quad(const Quad four, int quad, float offset, Best& best) {
     FRAMERING_ACROSS_PART
     for (int k = 0; k < part_length; ++k) {
       const auto cost = [&](int j) { return cost_of(four.at[j], offset + static_cast<float>(j - k)); };
@@ -263,8 +265,8 @@ class Column {
     }
   }
 
-  /// The voxel that is nearest to `position`, from its `Best::found`.
-  [[nodiscard]] FRAMERING_HD std::uint32_t voxel_of(int found, int position) const {
+  /// The voxel that is nearest to `position`, from its `Best::found` and the earlier pass's indices.
+  [[nodiscard]] FRAMERING_HD std::uint32_t voxel_of(int found, int position, const std::uint32_t* earlier) const {
     const bool is_quad = found < itself / 2;
     const Quad four = quads_[(is_quad ? found : 0) * lanes_];
     const auto offset = static_cast<float>(found * quad_length - position);
@@ -274,10 +276,9 @@ class Column {
     const int in_quad = lesser(cost(2), cost(3)) < lesser(cost(0), cost(1)) ? high : low;
     const int along = is_quad ? found * quad_length + in_quad : found - itself;
     const std::uint32_t voxel = index_at(along);
-    if (static_cast<unsigned>(along) >= static_cast<unsigned>(pass_.length)) {
-      return no_voxel;
-    }
-    return is_quad ? pass_.earlier_nearest.job<const std::uint32_t>(job_)[voxel] : voxel;
+    const bool exists = static_cast<unsigned>(along) < static_cast<unsigned>(pass_.length);
+    const std::uint32_t own = exists ? voxel : no_voxel;
+    return exists && is_quad ? earlier[voxel] : own;
   }
 
   /// Indices are tracked only where they fit 32 bits.
@@ -290,8 +291,9 @@ class Column {
   FRAMERING_HD void take_roots(const Finish& finish, int inside, Best& best, float (&values)[part_length]) const {
     FRAMERING_ACROSS_PART
     for (int k = 0; k < part_length; ++k) {
-      best.cost[k] = root(best.cost[k]) * pass_.scale;
-      values[k] = finish.distance(best.cost[k], (inside >> k & 1) != 0);
+      const float length = root(best.cost[k]) * pass_.scale;
+      values[k] = finish.distance(length, (inside >> k & 1) != 0);
+      best.cost[k] = lesser_size(infinity, length);
     }
   }
 
@@ -318,12 +320,17 @@ class Column {
       write(ports_.field + std::int64_t{first} * ports_.stride, values, count);
     }
     if constexpr (Tracks) {
+      const std::uint32_t* earlier = opaque(pass_.earlier_nearest.job<const std::uint32_t>(job_));
       std::uint32_t voxels[part_length];
       FRAMERING_UNROLL
       for (int k = 0; k < part_length; ++k) {
-        const std::uint32_t found = voxel_of(best.found[k], first + k);
-        voxels[k] =
-            pass_.last ? finish.nearest(best.cost[k], (inside >> k & 1) != 0, found, index_at(first + k)) : found;
+        voxels[k] = voxel_of(best.found[k], first + k, earlier);
+      }
+      if (pass_.last) {
+        FRAMERING_UNROLL
+        for (int k = 0; k < part_length; ++k) {
+          voxels[k] = finish.nearest(best.cost[k], (inside >> k & 1) != 0, voxels[k], index_at(first + k));
+        }
       }
       write(ports_.nearest + std::int64_t{first} * ports_.stride, voxels, count);
     }
@@ -370,23 +377,25 @@ FRAMERING_HD void transform_tile(const ColumnPass& pass, const Each& each) {
   constexpr int first_stretches = 4;
   const int segments = ceil_div(pass.length, segment_length);
   const bool bracketed = pass.reach > short_reach && segments > 1;
-  int gap = 1;
-  while (bracketed && gap * first_stretches < segments && gap * segment_length < pass.reach) {
-    gap *= 2;
+  // Marks are 2^halvings segments apart.
+  int halvings = 0;
+  while (bracketed && first_stretches << halvings < segments && segment_length << halvings < pass.reach) {
+    ++halvings;
   }
 
   each(segments, [](const Column& column, int segment) { column.load(segment); });
   constexpr int directions = 2;
-  each(directions + (bracketed ? ceil_div(segments, gap) + 1 : 0), [&](const Column& column, int index) {
+  each(directions + (bracketed ? ((segments - 1) >> halvings) + 2 : 0), [&](const Column& column, int index) {
     if (index < directions) {
       column.carry_edges(index == 0);
     } else {
-      const int mark = (index - directions) * gap;
+      const int mark = (index - directions) << halvings;
       column.bracket(mark < segments ? mark : segments, 0);
     }
   });
-  for (gap /= 2; gap > 0; gap /= 2) {
-    each(ceil_div(segments - gap, 2 * gap),
+  for (; halvings > 0; --halvings) {
+    const int gap = 1 << (halvings - 1);
+    each((segments + gap - 1) >> halvings,
          [&](const Column& column, int index) { column.bracket((2 * index + 1) * gap, gap); });
   }
   each(segments, [&](const Column& column, int segment) { column.template solve<Tracks>(segment, bracketed); });

@@ -14,16 +14,19 @@ class LevelSurface {
   FRAMERING_HD LevelSurface(const LevelPass& pass, int job) : pass_(pass), job_(job) {}
 
   /// Writes the outputs of one voxel.
-  FRAMERING_HD void measure(std::uint32_t voxel) const {
-    const Place place = place_of(voxel);
+  FRAMERING_HD void measure(std::uint32_t voxel) const { measure(voxel, place_of(voxel)); }
+
+  FRAMERING_HD void measure(std::uint32_t voxel, const Place& place) const {
     const bool inside = heights_of<1>({voxel})[0] > 0;
     std::uint32_t found = pass_.opposite.job<const std::uint32_t>(job_)[voxel];
     float length = infinity;
     if (found != no_voxel) {
-      length = distance_to_disc(place, found, place_of(found));
-      // A voxel beside the surface has a disc of its own.
-      if (length <= pass_.longest_step * 2) {
-        length = fminf(length, distance_to_disc(place, voxel, place));
+      const Place site = place_of(found);
+      const Offset offset = offset_between(site, place);
+      length = distance_to_disc(offset, found, site);
+      // A voxel beside the surface has a disc of its own. Its nearest voxel is then no further than the longest step.
+      if (dot(offset, offset) < 1.001F) {
+        length = fminf(length, distance_to_disc({}, voxel, place));
       }
     }
     if (const float to_face = inside && pass_.wrapped ? distance_to_face(place) : infinity; to_face < length) {
@@ -41,6 +44,19 @@ class LevelSurface {
  private:
   /// Larger values count as this, so that differences and slopes stay finite.
   static constexpr float huge = 1e25F;
+
+  /// In units of the longest step.
+  using Offset = std::array<float, 3>;
+  /// A voxel, then its neighbours down and up each axis; the voxel again where the volume ends.
+  template <typename T>
+  using Stencil = std::array<T, 7>;
+
+  static FRAMERING_HD float dot(const Offset& a, const Offset& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+
+  [[nodiscard]] FRAMERING_HD Offset offset_between(const Place& from, const Place& to) const {
+    const auto along = [&](int axis) { return static_cast<float>(to[axis] - from[axis]) * pass_.steps[axis]; };
+    return {along(0), along(1), along(2)};
+  }
 
   [[nodiscard]] FRAMERING_HD Place place_of(std::uint32_t voxel) const {
     const std::uint32_t row = pass_.width.quotient(voxel);
@@ -64,9 +80,14 @@ class LevelSurface {
                                          : pass_.source.visit(job_, read);
   }
 
-  /// A height without its sign, or `unknown` for NaN.
-  static FRAMERING_HD float depth_of(float height, float unknown) {
-    return std::isnan(height) ? unknown : lesser_size(huge, height);
+  /// Makes the heights finite. A NaN is outside, and beside it the crossing is half way.
+  static FRAMERING_HD void tame(Stencil<float>& heights) {
+    const bool unknown = std::isnan(heights[0]);
+    const float depth = unknown ? 1 : lesser_size(huge, heights[0]);
+    for (float& height : heights) {
+      const float size = unknown || std::isnan(height) ? depth : lesser_size(huge, height);
+      height = height > 0 ? size : -size;
+    }
   }
 
   [[nodiscard]] FRAMERING_HD float distance_to_face(const Place& place) const {
@@ -78,75 +99,54 @@ class LevelSurface {
     return length * pass_.longest_step;
   }
 
-  /// How much a voxel's depth falls on the way to a neighbour.
-  struct Fall {
-    float amount = 0;
-    bool exists = false;
-    bool crosses = false;
-  };
-
-  static FRAMERING_HD Fall fall_to(float neighbour, float height, float depth) {
-    const bool crosses = (neighbour > 0) != (height > 0);
-    // Beside a NaN, the crossing is half way.
-    const float other = std::isnan(height) ? depth : depth_of(neighbour, depth);
-    return {crosses ? depth + other : depth - other, true, crosses};
-  }
-
-  /// The fall for one step up an axis. It is taken across the threshold where it can be, so that the plane goes
-  /// through that crossing; of two crossings, the one that faces the voxel being measured, or else the nearer.
-  static FRAMERING_HD float slope_of(Fall down, Fall up, int facing) {
-    if (down.crosses && up.crosses) {
-      return facing > 0 || (facing == 0 && up.amount > down.amount) ? up.amount : -down.amount;
-    }
-    if (down.crosses || up.crosses) {
-      return up.crosses ? up.amount : -down.amount;
-    }
-    return (up.amount - down.amount) * (down.exists && up.exists ? 0.5F : 1);
-  }
-
-  /// Infinite if the site has no face neighbour across the threshold.
-  [[nodiscard]] FRAMERING_HD float distance_to_disc(const Place& from, std::uint32_t site, const Place& at) const {
-    // The site, then its neighbours down and up each axis; the site again where the volume ends.
-    std::array<std::uint32_t, 7> stencil{site};
+  /// From a point at `offset` from the site. Infinite if the site has no face neighbour across the threshold.
+  [[nodiscard]] FRAMERING_HD float distance_to_disc(const Offset& offset, std::uint32_t site, const Place& at) const {
+    Stencil<std::uint32_t> stencil{site};
+    Offset shares{};
     std::uint32_t stride = 1;
     for (int axis = 0; axis < 3; ++axis) {
-      stencil[2 * axis + 1] = at[axis] > 0 ? site - stride : site;
-      stencil[2 * axis + 2] = at[axis] + 1 < pass_.size[axis] ? site + stride : site;
+      const bool has_down = at[axis] > 0;
+      const bool has_up = at[axis] + 1 < pass_.size[axis];
+      stencil[2 * axis + 1] = has_down ? site - stride : site;
+      stencil[2 * axis + 2] = has_up ? site + stride : site;
+      shares[axis] = has_down && has_up ? 0.5F : 1;
       stride *= static_cast<std::uint32_t>(pass_.size[axis]);
     }
-    const std::array<float, 7> heights = heights_of(stencil);
-    const float depth = depth_of(heights[0], 1);
-    const auto fall = [&](int entry) {
-      return stencil[entry] != site ? fall_to(heights[entry], heights[0], depth) : Fall{};
-    };
-    float slope[3];
-    float offset[3];
-    float steepest = 0;
+    Stencil<float> heights = heights_of(stencil);
+    float total = 0;
+    for (const float height : heights) {
+      total += fabsf(height);
+    }
+    if (!(total < huge)) {
+      tame(heights);
+    }
+
+    // The rise for one step up an axis is taken across the threshold where it can be, so that the plane goes through
+    // that crossing; of two crossings, the one that faces the point, or else the nearer.
+    const bool inside = heights[0] > 0;
+    Offset slope{};
     bool on_surface = false;
     for (int axis = 0; axis < 3; ++axis) {
-      const Fall down = fall(2 * axis + 1);
-      const Fall up = fall(2 * axis + 2);
-      slope[axis] = slope_of(down, up, from[axis] - at[axis]) * pass_.per_step[axis];
-      offset[axis] = static_cast<float>(from[axis] - at[axis]) * pass_.steps[axis];
-      steepest = fmaxf(steepest, fabsf(slope[axis]));
-      on_surface = on_surface || down.crosses || up.crosses;
+      const float down = heights[0] - heights[2 * axis + 1];
+      const float up = heights[2 * axis + 2] - heights[0];
+      const bool crosses_down = (heights[2 * axis + 1] > 0) != inside;
+      const bool crosses_up = (heights[2 * axis + 2] > 0) != inside;
+      const float preference = offset[axis] != 0 ? offset[axis] : fabsf(up) - fabsf(down);
+      const float otherwise = crosses_down ? down : (up + down) * shares[axis];
+      slope[axis] = (crosses_up && (!crosses_down || preference > 0) ? up : otherwise) * pass_.per_step[axis];
+      on_surface = on_surface || crosses_down || crosses_up;
     }
-    if (!on_surface) {
-      return infinity;
-    }
-    // Values too small for a float leave no slope: the disc shrinks to the site.
-    const float squared = offset[0] * offset[0] + offset[1] * offset[1] + offset[2] * offset[2];
-    if (steepest < std::numeric_limits<float>::min()) {
-      return fast_sqrt(squared) * pass_.longest_step;
-    }
+    const float steepest = fmaxf(fmaxf(fabsf(slope[0]), fabsf(slope[1])), fabsf(slope[2]));
     const float scale = fast_divide(1, steepest);
-    const float normal[3] = {slope[0] * scale, slope[1] * scale, slope[2] * scale};
-    const float per_norm =
-        fast_divide(1, fast_sqrt(normal[0] * normal[0] + normal[1] * normal[1] + normal[2] * normal[2]));
-    const float along = (offset[0] * normal[0] + offset[1] * normal[1] + offset[2] * normal[2]) * per_norm;
-    const float above = along - depth * scale * per_norm;
+    const Offset normal{slope[0] * scale, slope[1] * scale, slope[2] * scale};
+    const float per_norm = fast_inverse_sqrt(dot(normal, normal));
+    const float along = dot(offset, normal) * per_norm;
+    const float above = along + heights[0] * scale * per_norm;
+    const float squared = dot(offset, offset);
     const float beside = fmaxf(fast_sqrt(fmaxf(squared - along * along, 0)) - 1, 0);
-    return fast_sqrt(above * above + beside * beside) * pass_.longest_step;
+    // Values too small for a float leave no slope: the disc shrinks to the site.
+    const float to_disc = steepest < std::numeric_limits<float>::min() ? squared : above * above + beside * beside;
+    return on_surface ? fast_sqrt(to_disc) * pass_.longest_step : infinity;
   }
 
   const LevelPass& pass_;

@@ -35,9 +35,11 @@ ColumnPass Schedule::columns(const Batch& batch, std::size_t step) const {
   const double band = problem_.max_distance + (problem_.level ? 2 * longest_step() : 0);
   constexpr double rounding_margin = 1.0001;
   const double band_steps = band / spacing * rounding_margin;
+  const int stride = axis == 1 ? width : width * height;
   return {.source = source(batch),
           .length = problem_.size[axis],
-          .stride = axis == 1 ? width : width * height,
+          .stride = stride,
+          .by_stride = Divider(stride),
           .columns = axis == 1 ? width * depth : width * height,
           .wrapped = problem_.wrapped && !problem_.level,
           .reach = static_cast<int>(std::min<double>(band_steps, RowPass::far)),

@@ -45,9 +45,11 @@ struct Finish {
   float inside_sign = -1;
   float outside_sign = 1;
 
+  /// `length` may come from `root`.
   [[nodiscard]] FRAMERING_HD float distance(float length, bool inside) const {
-    const float sign = inside ? inside_sign : outside_sign;
-    return sign == 0 ? 0 : sign * (length < max_distance ? length : max_distance);
+    const float inner = inside_sign == 0 ? 0 : max_distance;
+    const float outer = outside_sign == 0 ? 0 : max_distance;
+    return (inside ? inside_sign : outside_sign) * lesser_size(inside ? inner : outer, length);
   }
   [[nodiscard]] FRAMERING_HD std::uint32_t nearest(float length, bool inside, std::uint32_t found,
                                                    std::uint32_t self) const {
@@ -71,9 +73,10 @@ struct RowPass {
   /// `left` and `right` are the nearest positions of another class: -far and far for none.
   [[nodiscard]] FRAMERING_HD float value(int x, int left, int right, bool inside) const {
     const int steps = x - left < right - x ? x - left : right - x;
-    const auto real_steps = static_cast<float>(steps);
-    const float squared = steps > length ? infinity : real_steps * real_steps * scale;
-    return inside ? -squared : squared;
+    return value(steps > length ? infinity : static_cast<float>(steps), inside);
+  }
+  [[nodiscard]] FRAMERING_HD float value(float steps, bool inside) const {
+    return steps * steps * (inside ? -scale : scale);
   }
   [[nodiscard]] FRAMERING_HD std::uint32_t index(std::size_t row_start, int x, int left, int right) const {
     const int found = x - left < right - x ? left : right;
@@ -86,6 +89,7 @@ struct ColumnPass {
   Source source;
   int length = 1;
   int stride = 1;  ///< Voxels from one position of a column to the next.
+  Divider by_stride;
   int columns = 1;
   bool wrapped = false;
   /// Nothing further than this many steps can matter to a voxel within the band.

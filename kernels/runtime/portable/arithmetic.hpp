@@ -71,6 +71,17 @@ FRAMERING_HD float fast_sqrt(float value) {
 #endif
 }
 
+/// As `fast_sqrt`.
+FRAMERING_HD float fast_inverse_sqrt(float value) {
+#ifdef __CUDA_ARCH__
+  float inverse;
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(value));
+  return inverse;
+#else
+  return 1 / __builtin_sqrtf(value);
+#endif
+}
+
 /// As `fast_sqrt`, in two instructions.
 FRAMERING_HD float fast_divide(float value, float divisor) {
 #ifdef __CUDA_ARCH__
