@@ -1,7 +1,8 @@
 // Beamforming one frame at a time, straight from complex64. A lane is one pixel of an 8 x 4 tile. The warps of a block
 // either share one tile's channels, so that even one small image fills the card, or take neighbouring tiles and several
 // transmits at a time, which share the work on distances and weights. So do a tile's mirror images.
-// Instruction issue limits it: about 26 for each term, 21 with mirror images, and 18 with shared transmits.
+// Instruction issue and the second-level cache's latency limit it. A term takes about 26 instructions, 21 with mirror
+// images, and 18 with shared transmits.
 #pragma once
 
 #include "kernels/runtime/portable/repeat.hpp"
@@ -28,26 +29,34 @@ __device__ __forceinline__ Complex load(const Complex* from) {
   return {value.x, value.y};
 }
 
-/// The trace `fraction` of a sample after `at`. `before` and `after` are where cubic interpolation's outer samples lie.
+/// The samples around a position, which lies `fraction` of a sample after `b`. Only cubic interpolation has `a` and
+/// `d`.
 template <Variant V>
-__device__ __forceinline__ Complex interpolate(const Complex* at, float fraction, int before = -1, int after = 2) {
-  const Complex b = load(at);
-  const Complex c = load(at + 1);
-  if constexpr (is_cubic<V>) {
-    // Catmull and Rom's weights.
-    const float bend = 0.5F * fraction * (fraction - 1);
-    const float of_d = bend * fraction;
-    const float of_a = of_d - bend;
-    const float of_c = fmaf(-3, of_d, fraction + bend);
-    const float of_b = fmaf(3, of_a, bend + 1 - fraction);
-    const Complex a = load(at + before);
-    const Complex d = load(at + after);
-    return {fmaf(-of_a, a.re, fmaf(of_b, b.re, fmaf(of_c, c.re, of_d * d.re))),
-            fmaf(-of_a, a.im, fmaf(of_b, b.im, fmaf(of_c, c.im, of_d * d.im)))};
-  } else {
-    return {fmaf(fraction, c.re - b.re, b.re), fmaf(fraction, c.im - b.im, b.im)};
+struct Taps {
+  /// `before` and `after` are where the outer samples lie.
+  __device__ __forceinline__ static Taps around(const Complex* at, float fraction, int before = -1, int after = 2) {
+    return {fraction, is_cubic<V> ? load(at + before) : Complex{}, load(at), load(at + 1),
+            is_cubic<V> ? load(at + after) : Complex{}};
   }
-}
+
+  [[nodiscard]] __device__ __forceinline__ Complex interpolate() const {
+    if constexpr (is_cubic<V>) {
+      // Catmull and Rom's weights.
+      const float bend = 0.5F * fraction * (fraction - 1);
+      const float of_d = bend * fraction;
+      const float of_a = of_d - bend;
+      const float of_c = fmaf(-3, of_d, fraction + bend);
+      const float of_b = fmaf(3, of_a, bend + 1 - fraction);
+      return {fmaf(-of_a, a.re, fmaf(of_b, b.re, fmaf(of_c, c.re, of_d * d.re))),
+              fmaf(-of_a, a.im, fmaf(of_b, b.im, fmaf(of_c, c.im, of_d * d.im)))};
+    } else {
+      return {fmaf(fraction, c.re - b.re, b.re), fmaf(fraction, c.im - b.im, b.im)};
+    }
+  }
+
+  float fraction;
+  Complex a, b, c, d;
+};
 
 /// The trace at a position that may lie anywhere; the result only means something within the trace.
 template <Variant V>
@@ -57,8 +66,9 @@ __device__ __forceinline__ Complex interpolate_anywhere(const Complex* trace, in
   position = __uint_as_float(min(__float_as_uint(position), almost_last));
   const float shifted = __fadd_rd(position, to_whole);
   const int below = __float_as_int(shifted) - to_whole_bits;
-  return interpolate<V>(trace + below, position - (shifted - to_whole), below > 0 ? -1 : 0,
-                        below + 2 < samples ? 2 : 1);
+  return Taps<V>::around(trace + below, position - (shifted - to_whole), below > 0 ? -1 : 0,
+                         below + 2 < samples ? 2 : 1)
+      .interpolate();
 }
 
 /// A warp's sums for its tile, and for the tile's mirror images.
@@ -166,35 +176,54 @@ class Summer {
     }
     Complex sums[Count * Mirrors] = {};
     float weights = 0;
-    for (groups_.rewind(); groups_.advance(focusing_, first_transmit);) {
+    struct Member {
+      bool heard;
+      Complex factor;
+      Taps<V> taps[Count * Mirrors];
+    };
+    const auto fetch = [&](int i) {
       const int first = groups_.channel();
-      float shifts[Mirrors];
+      const Sight sight = target.sight_of(focusing_, element_of<V>(focusing_, first_transmit, first, i));
+      const float distance = is_line<V> ? sight.distance : fminf(sight.distance, farthest_);
+      const float weight = target.weight_of(focusing_, sight);
+      const float angle = distance * focusing_.radians_per_metre;
+      Member member{target.is_heard(focusing_, sight), Complex{__cosf(angle), __sinf(angle)} * weight};
+      weights += member.heard ? weight : 0;
 #pragma unroll
-      for (int mirror = 0; mirror < Mirrors; ++mirror) {
-        shifts[mirror] = fmaf(static_cast<float>(mirrored_group<V>(focusing_, first, mirror)), samples, to_whole);
+      for (int k = 0; k < Count * Mirrors; ++k) {
+        const float of_group =
+            fmaf(static_cast<float>(mirrored_group<V>(focusing_, first, k % Mirrors)), samples, to_whole);
+        const float shift = Mirrors > 1 || i == 0 ? of_group : fmaf(static_cast<float>(i), samples, of_group);
+        const float position = fmaf(distance, focusing_.samples_per_metre, arrivals[k].sample);
+        const float shifted = __fadd_rd(position, shift);
+        const Complex* base = bases[Mirrors > 1 ? mirrored_member(i, k) : k];
+        member.taps[k] = Taps<V>::around(base + __float_as_uint(shifted), position - (shifted - shift));
       }
+      return member;
+    };
+    const auto add = [&](const Member& member) {
 #pragma unroll
-      for (int i = 0; i < group_channels; ++i) {
-        const Sight sight = target.sight_of(focusing_, element_of<V>(focusing_, first_transmit, first, i));
-        const bool heard = target.is_heard(focusing_, sight);
-        const float distance = is_line<V> ? sight.distance : fminf(sight.distance, farthest_);
-        const float weight = target.weight_of(focusing_, sight);
-        const float angle = distance * focusing_.radians_per_metre;
-        const Complex factor = Complex{__cosf(angle), __sinf(angle)} * weight;
-        weights += heard ? weight : 0;
-#pragma unroll
-        for (int k = 0; k < Count * Mirrors; ++k) {
-          const float shift =
-              Mirrors > 1 || i == 0 ? shifts[k % Mirrors] : fmaf(static_cast<float>(i), samples, shifts[0]);
-          const float position = fmaf(distance, focusing_.samples_per_metre, arrivals[k].sample);
-          const float shifted = __fadd_rd(position, shift);
-          const Complex* base = bases[Mirrors > 1 ? mirrored_member(i, k) : k];
-          const Complex value = interpolate<V>(base + __float_as_uint(shifted), position - (shifted - shift));
-          if (heard) {
-            sums[k] = multiply_add(value, factor, sums[k]);
-          }
+      for (int k = 0; k < Count * Mirrors; ++k) {
+        // Without a branch, which would hold the loads back.
+        const Complex added = multiply_add(member.taps[k].interpolate(), member.factor, sums[k]);
+        sums[k] = {member.heard ? added.re : sums[k].re, member.heard ? added.im : sums[k].im};
+      }
+    };
+    // Nearly every load misses the first-level cache. Where the registers allow, a member is added one turn late.
+    constexpr bool lags = Count > 1 && !is_shaped<V>;
+    Member last{};
+    for (groups_.rewind(); groups_.advance(focusing_, first_transmit);) {
+      repeat<group_channels>([&](int i) {
+        if constexpr (lags) {
+          add(last);
+          last = fetch(i);
+        } else {
+          add(fetch(i));
         }
-      }
+      });
+    }
+    if constexpr (lags) {
+      add(last);
     }
 #pragma unroll
     for (int k = 0; k < Count * Mirrors; ++k) {
@@ -267,7 +296,7 @@ __device__ __forceinline__ void store_tiles(const Focusing& focusing, const Imag
 }
 
 template <Variant V, bool Compound, int Mirrors>
-inline constexpr int blocks_per_processor = Compound       ? 6
+inline constexpr int blocks_per_processor = Compound       ? (is_shaped<V> ? 6 : 5)
                                             : Mirrors > 2  ? 2
                                             : is_shaped<V> ? 3
                                                            : 4;

@@ -324,16 +324,24 @@ struct Diagonalise {
       if (norm(cross) <= 1e-14F * x_norm * y_norm) {
         continue;
       }
-      if (norm(cross) > 1e-9F * x_norm * y_norm && greater_of(x_norm, y_norm) >= shared.negligible) {
+      // A negligible row counts only by how far it turns the other one.
+      const float strong = greater_of(x_norm, y_norm);
+      const float weak = lesser_of(x_norm, y_norm);
+      const bool counts = weak >= shared.negligible ? norm(cross) > 1e-9F * strong * weak
+                                                    : norm(cross) * weak > 1e-9F * strong * strong * strong;
+      if (counts && strong >= shared.negligible) {
         moved = true;
       }
       const float half = (y_norm - x_norm) / 2;
-      const Complex tangent =
-          cross * fast_divide(half < 0 ? -1 : 1, absolute(half) + fast_sqrt(half * half + norm(cross)));
-      const float cosine = fast_divide(1, fast_sqrt(1 + norm(tangent)));
+      // From the double angle, which takes the fewest steps one after another.
+      const float per_diameter = fast_inverse_sqrt(half * half + norm(cross)) / 2;
+      const float cosine_squared = 0.5F + absolute(half) * per_diameter;
+      const float per_cosine = fast_inverse_sqrt(cosine_squared);
+      const float cosine = cosine_squared * per_cosine;
+      const Complex sine = cross * (half < 0 ? -per_diameter : per_diameter) * per_cosine;
       Team::template repeat<per_lane>([&](int k) {
-        first[k * Team::lanes] = cosine * (x[k] - tangent * y[k]);
-        second[k * Team::lanes] = cosine * (y[k] + times_conjugate(x[k], tangent));
+        first[k * Team::lanes] = cosine * x[k] - sine * y[k];
+        second[k * Team::lanes] = cosine * y[k] + times_conjugate(x[k], sine);
       });
     }
   }

@@ -38,7 +38,7 @@ class Beamform : public KernelTest<ultrasound::add_kernels> {
 FRAMERING_ON_EACH_BACKEND(Beamform);
 
 TEST_P(Beamform, BatchesOfEverySizeGiveTheSameAnswer) {
-  expect_right(small(), {complex64, {16, 83}}, {}, {1, 2, 4, 9, 31, 32, 33, 65, 1});
+  expect_right(small(), {complex64, {16, 83}}, {}, {1, 2, 4, 9, 31, 32, 33, 65, 129, 1});
   expect_right(small({{"window", "hann"}}), {complex64, {8, 83}}, {}, {16, 17, 97});
   expect_right(small({{"curvature_radius", 0.02}}), {complex64, {7, 83}}, {}, {2, 9, 33});
 }
@@ -98,6 +98,7 @@ TEST_P(Beamform, CentredGridsThatFillTheCard) {
       {{"angles_deg", {-11, 4}}, {"t0", {5e-6, 0}}, {"x", {-0.003, 0.003, 25}}, {"z", {0.0041, 0.0083, tiles + 1}}});
   const Frame frame{complex64, {2, 24, 70}};
   expect_right(line, frame, {}, {1});
+  expect_right(with(line, {{"z", {0.0041, 0.0083, tiles / 2 + 1}}}), frame, {}, {1});
   expect_right(with(line, {{"window", "hann"}, {"normalize", true}}), frame, {}, {1});
   expect_right(with(line, {{"interpolation", "cubic"}}), frame, {}, {1});
   const Params volume = with(line, {{"y", {-0.001, 0.001, 5}}, {"z", {0.0041, 0.0083, tiles / 8 + 1}}});
