@@ -1,5 +1,5 @@
-// A Gaussian, one axis after another. Up to a radius of 8, a block does y and x of a tile in shared memory, and the
-// image crosses memory once. Otherwise, and along z, a pass of its own takes each tap from the cache.
+// A Gaussian, one axis after another. Up to a radius of 8, a block does y of a tile into shared memory and then x, and
+// the image crosses memory once. Otherwise, and along z, a pass of its own takes each tap from the cache.
 #include "kernels/image/kernels.hpp"
 #include "kernels/runtime/stage/image_axes.hpp"
 #include "kernels/runtime/stage/portable_plan.cuh"
@@ -16,7 +16,7 @@ struct BlurTiles {
   static constexpr int strip = 16;
   static constexpr int threads = pitch * side / strip;
   static constexpr int registers = 64;
-  static constexpr std::size_t shared_bytes = (pitch + side) * pitch * sizeof(float);
+  static constexpr std::size_t shared_bytes = side * pitch * sizeof(float);
 
   struct Line {
     int radius;
@@ -27,13 +27,21 @@ struct BlurTiles {
     template <int Count>
     FRAMERING_HD void filter(const float* values, float (&sums)[Count]) const {
       repeat<Count>([&](int k) { sums[k] = weights[0] * values[reach + k]; });
-      repeat<reach>([&](int before) {
-        const int away = before + 1;
-        if (away <= radius) {
-          repeat<Count>(
-              [&](int k) { sums[k] += weights[away] * (values[reach + k - away] + values[reach + k + away]); });
-        }
-      });
+      const auto add_taps = [&](int farthest) {
+        repeat<reach>([&](int before) {
+          const int away = before + 1;
+          if (away <= farthest) {
+            repeat<Count>(
+                [&](int k) { sums[k] += weights[away] * (values[reach + k - away] + values[reach + k + away]); });
+          }
+        });
+      };
+      // Only the widest is limited by its instructions, so it goes without the tests.
+      if (radius == reach) {
+        add_taps(reach);
+      } else {
+        add_taps(radius);
+      }
     }
   };
 
@@ -44,16 +52,22 @@ struct BlurTiles {
 
   template <typename Block>
   FRAMERING_HD void operator()(Block block, Place place) const {
-    float* tile = block.template shared<float>();
-    float* columns = tile + pitch * pitch;
+    auto* columns = block.template shared<float>();
     const int left = tiling.left(place);
     const int top = tiling.top(place);
-    load_tile<pitch, pitch, ImageEdge::repeat>(block, tiling.sheet(input, place), left - reach, top - reach, tile);
-    block.sync();
+    const Sheet from = tiling.sheet(input, place);
     for (unsigned item = block.thread(); item < threads; item += block.threads()) {
       const unsigned first = item / pitch * strip * pitch + item % pitch;
       float values[strip + 2 * reach];
-      repeat<strip + 2 * reach>([&](int k) { values[k] = tile[first + k * pitch]; });
+      const int x = clamp_index(left - reach + static_cast<int>(item % pitch), from.width);
+      const int y = top - reach + static_cast<int>(item / pitch * strip);
+      if (top >= reach && top + side + reach <= from.height) {
+        gather(
+            from.elements, [&](int k) { return from.at(x, y) + k * from.at(0, 1); }, values);
+      } else {
+        gather(
+            from.elements, [&](int k) { return from.at(x, clamp_index(y + k, from.height)); }, values);
+      }
       float sums[strip];
       lines[1].filter(values, sums);
       repeat<strip>([&](int k) { columns[first + k * pitch] = sums[k]; });

@@ -131,9 +131,21 @@ struct FilterPatches : FilterTiles<Function, float, 32> {
   static constexpr std::size_t shared_bytes = (Tiles::tile_size + warps * staged) * sizeof(float);
 
   __device__ __forceinline__ void operator()(GpuBlock<threads> block, Place place) const {
-    constexpr int radius = Tiles::radius;
     float* tile = this->load(block, place);
     const Sheet to = this->tiling.sheet(this->output, place, channels);
+    const bool whole_lines = to.width % 16 == 0;
+    // Storing is a third of the work for a camera's bytes, unless the compiler knows that they are such.
+    if (channels > 1 && to.elements.dtype == uint8 && whole_lines) {
+      filter(place, tile, {{to.elements.data, uint8}, to.width, to.height, channels}, 1, true);
+    } else {
+      filter(place, tile, to, this->output.element_bytes, whole_lines);
+    }
+  }
+
+ private:
+  __device__ __forceinline__ void filter(Place place, float* tile, const Sheet& to, int element_bytes,
+                                         bool whole_lines) const {
+    constexpr int radius = Tiles::radius;
     const int lane = threadIdx.x % cuda::warp_size;
     const int warp = cuda::warp_index();
     const int left = this->tiling.left(place);
@@ -165,25 +177,23 @@ struct FilterPatches : FilterTiles<Function, float, 32> {
         if constexpr (channels == 1) {
           to.store_four(left + 4 * lane, y + down, quads);
         } else if (y + down < to.height) {
-          store_colours(to, left, y + down, quads, tile + Tiles::tile_size + warp * staged);
+          store_colours(to, element_bytes, whole_lines, left, y + down, quads, tile + Tiles::tile_size + warp * staged);
         }
       }
     }
   }
 
- private:
-  __device__ __forceinline__ void store_colours(const Sheet& to, int left, int y, const Quad<float> (&quads)[channels],
-                                                float* staging) const {
+  __device__ __forceinline__ static void store_colours(const Sheet& to, int element_bytes, bool whole_lines, int left,
+                                                       int y, const Quad<float> (&quads)[channels], float* staging) {
     const int lane = threadIdx.x % cuda::warp_size;
-    const int element_bytes = this->output.element_bytes;
     auto* bytes = reinterpret_cast<std::byte*>(staging);
     scatter_quads({bytes, to.elements.dtype}, lane * channels, 1, quads);
     __syncwarp();
     std::byte* row = to.elements.data + std::size_t{to.at(left, y)} * static_cast<unsigned>(element_bytes);
     const int count = lesser_of(Tiles::width, to.width - left) * channels * element_bytes;
-    if (to.width % 16 == 0) {
+    if (whole_lines) {
       repeat<channels>([&](int k) {
-        if (const int word = lane + k * cuda::warp_size; 16 * word < count) {
+        if (const int word = lane + k * cuda::warp_size; 4 * k < channels * element_bytes && 16 * word < count) {
           reinterpret_cast<uint4*>(row)[word] = reinterpret_cast<const uint4*>(bytes)[word];
         }
       });
