@@ -140,35 +140,43 @@ def used_mib(daemon):
 @pytest.mark.parametrize("name", ["torch", "cupy"])
 def test_killed_producers_leave_no_device_memory(start_daemon, script, eventually, name):
     pytest.importorskip(name)
-    daemon, producers, each_mib = start_daemon(), 200 if SOAK else 8, 256
-    with open_on_device("copy", (1 << 25,), "uint8", slots=4):
-        pass
-    eventually(lambda: not framering.query("status")["channels"])
-    before, descriptors = used_mib(daemon), len(list(Path(f"/proc/{daemon.process.pid}/fd").iterdir()))
-    parent = script(
-        f"""
-        import os, {name} as library
-        living = 0
-        for number in range({producers}):
-            if os.fork() == 0:
-                port = framering.Input((1 << 25,), "uint8", memory="device")
-                channel = framering.open("copy", inputs=[port], output_memory="device", slots=4)
-                tensor = library.from_dlpack(channel.run(np.zeros(1 << 25, "uint8")))
-                for _ in range(number % 4):
-                    channel.submit(tensor)
-                os.kill(os.getpid(), 9)
-            living += 1
-            while living > (0 if number == {producers} - 1 else 7):
-                assert os.wait()[1] == 9
-                living -= 1
-        """
-    )
-    assert parent.wait() == 0, parent.stderr.read()
+    daemon, producers, each_mib = start_daemon(), 200 if SOAK else 24, 256
+
+    def kill_producers(count):
+        parent = script(
+            f"""
+            import os, {name} as library
+            os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "1"  # A context with fewer queues starts sooner.
+            living = 0
+            for number in range({count}):
+                if os.fork() == 0:
+                    port = framering.Input((1 << 25,), "uint8", memory="device")
+                    channel = framering.open("copy", inputs=[port], output_memory="device", slots=4)
+                    tensor = library.from_dlpack(channel.run(np.zeros(1 << 25, "uint8")))
+                    for _ in range(number % 4):
+                        channel.submit(tensor)
+                    os.kill(os.getpid(), 9)
+                living += 1
+                while living > (0 if number == {count} - 1 else 7):
+                    assert os.wait()[1] == 9
+                    living -= 1
+            """
+        )
+        assert parent.wait() == 0, parent.stderr.read()
+        eventually(lambda: framering.query("status")["quotas"]["device_bytes"]["used"] == 0)
+
+    def open_descriptors():
+        return len(list(Path(f"/proc/{daemon.process.pid}/fd").iterdir()))
+
+    kill_producers(8)
+    before, descriptors = used_mib(daemon), open_descriptors()
+    kill_producers(producers)
+    # The engine starts up to six side lanes as first jobs coincide, and keeps them. Each has 2 MiB and two descriptors.
+    lanes = 6
     # Other programs on the card come and go, so beside them only a leak of a good part of it shows.
-    slack_mib = 0 if os.environ.get("FRAMERING_QUIET_GPU") == "1" else producers * each_mib // 4
-    eventually(lambda: framering.query("status")["quotas"]["device_bytes"]["used"] == 0)
+    slack_mib = 2 * lanes if os.environ.get("FRAMERING_QUIET_GPU") == "1" else producers * each_mib // 4
     eventually(lambda: used_mib(daemon) <= before + slack_mib)
-    eventually(lambda: len(list(Path(f"/proc/{daemon.process.pid}/fd").iterdir())) <= descriptors)
+    eventually(lambda: open_descriptors() <= descriptors + 2 * lanes)
     print(f"{producers} killed producers of {each_mib} MiB: {before} MiB used before, and {used_mib(daemon)} after")
 
 
