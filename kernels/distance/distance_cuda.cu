@@ -121,12 +121,17 @@ __global__ void __launch_bounds__(row_warps* warp_size) measure_rows(const __gri
   int ahead = pass.wrapped && ends_inside ? pass.length : RowPass::far;
 #pragma unroll 1
   for (int index = count - 1; index > 0; --index) {
-    stretches[index].ahead = ahead;
+    if (lane == 0) {
+      stretches[index].ahead = ahead;
+    }
     const unsigned edges = stretches[index].bits[lane] & edge_bits;
     const int first = edges != 0 ? index * stretch_voxels + lane * lane_voxels + lowest_bit(edges) : ahead;
     ahead = __shfl_sync(all_lanes, first, lowest_bit(__ballot_sync(all_lanes, edges != 0) | 1U << 31U));
   }
-  stretches[0].ahead = ahead;
+  if (lane == 0) {
+    stretches[0].ahead = ahead;
+  }
+  __syncwarp();
 
   // The nearest voxel of another class before the current stretch.
   int behind = -RowPass::far;
