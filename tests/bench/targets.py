@@ -1,4 +1,4 @@
-"""Every speed target, as the rows of the tables in docs/performance.md. Absolute targets are for an H100."""
+"""Every speed target, as the rows of the tables in docs/performance.md. Absolute targets are for an H100 or H200."""
 
 from collections.abc import Callable, Iterator
 
