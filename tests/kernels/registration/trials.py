@@ -48,8 +48,8 @@ def t2_like():
     return np.where(BRAIN > 5, np.interp(BRAIN, [5, 35, 85, 112, 130], [200, 250, 120, 70, 60]), HEAD / 2)
 
 
-def unrelated(random):
-    kind = random.integers(4)
+def unrelated(random, kind):
+    """Noise, texture, a ball of texture, or texture within the brain's own outline."""
     if kind == 0:
         return 255 * random.random(HEAD.shape)
     texture = ndimage.gaussian_filter(random.normal(size=HEAD.shape).astype("f4"), random.uniform(1, 4))
@@ -69,9 +69,12 @@ def degraded(voxels, random):
 def make(seed, model="rigid"):
     random = np.random.default_rng(seed)
     kind = ("head", "slab", "brain", "brain slab", "t2", "slab", "t2 slab", "unrelated")[seed % 8]
-    voxels = (
-        unrelated(random) if kind == "unrelated" else BRAIN if "brain" in kind else t2_like() if "t2" in kind else HEAD
-    )
+    if kind == "unrelated":
+        sort = random.integers(4)
+        # The brain's outline has a true pose. It may be refused, but if it passes it must lie there.
+        voxels, has_pose = unrelated(random, sort), sort == 3
+    else:
+        voxels, has_pose = BRAIN if "brain" in kind else t2_like() if "t2" in kind else HEAD, True
     # The subject lies askew in its grid, so that no sample falls on a voxel's centre.
     middle = pose(shift=(np.array(HEAD.shape) - 1) / 2)
     askew = middle @ pose(Rotation.from_rotvec(random.uniform(-0.25, 0.25, 3)), random.uniform(-2, 2, 3))
@@ -89,7 +92,7 @@ def make(seed, model="rigid"):
     volumes = [(degraded(HEAD, random), GRID), (degraded(voxels, random), truth @ GRID @ askew)]
     if random.random() < 0.3:
         volumes, points, truth = volumes[::-1], nib.affines.apply_affine(truth, points), np.linalg.inv(truth)
-    return Trial(kind, volumes, None if kind == "unrelated" else truth, points)
+    return Trial(kind, volumes, truth if has_pose else None, points)
 
 
 def register(trial, **params):
