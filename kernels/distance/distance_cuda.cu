@@ -27,12 +27,6 @@ constexpr int level_patch_width = 8;
 constexpr int level_width = 32;
 constexpr int level_height = 8;
 constexpr int level_threads = level_width * level_height;
-/// That fit a multiprocessor of sm_90. Older cards hold only four, and code for newer ones takes more registers.
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
-constexpr int level_blocks = 5;
-#else
-constexpr int level_blocks = 4;
-#endif
 
 /// What the way back along a row leaves for the way forth.
 struct Stretch {
@@ -202,7 +196,7 @@ __global__ void __launch_bounds__(2 * tile_threads, 2)
 }
 
 /// blockIdx.x counts the blocks `across` a row, and then the jobs.
-__global__ void __launch_bounds__(level_threads, level_blocks)
+__global__ void __launch_bounds__(level_threads, cuda::resident_blocks(5))
     measure_to_level(const __grid_constant__ LevelPass pass, Divider across) {
   cuda::follow_previous_kernel();
   const int job = across.quotient(blockIdx.x);

@@ -15,20 +15,11 @@ using cuda::admit_next_kernel;
 using cuda::all_lanes;
 using cuda::block_peak;
 using cuda::follow_previous_kernel;
+using cuda::resident_blocks;
 using cuda::warp_index;
 using cuda::warp_peak;
 using cuda::warp_size;
 using cuda::warp_sum;
-
-/// For `__launch_bounds__`: the blocks that just fit a multiprocessor of sm_90. Code for other cards takes a few more
-/// registers, and gets room for them rather than spill.
-constexpr int resident_blocks(int on_sm_90) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ != 900
-  return on_sm_90 - 1;
-#else
-  return on_sm_90;
-#endif
-}
 
 __device__ __forceinline__ std::uint32_t word_of(__half2 pair) {
   std::uint32_t word;

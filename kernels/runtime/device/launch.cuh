@@ -72,6 +72,16 @@ int require_launch(const DeviceInfo& device, void (*kernel)(Parameters...), int 
   return blocks;
 }
 
+/// For `__launch_bounds__`: the blocks that just fit a multiprocessor of sm_90. Code for other cards takes a few more
+/// registers, and gets room for them rather than spill.
+constexpr int resident_blocks(int on_sm_90) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ != 900
+  return on_sm_90 - 1;
+#else
+  return on_sm_90;
+#endif
+}
+
 /// The block's dynamic shared memory, aligned to 16 bytes.
 template <typename T>
 __device__ __forceinline__ T* dynamic_shared() {
